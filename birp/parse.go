@@ -1,0 +1,118 @@
+package birp
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/oncekit/oncekit/internal/wire"
+)
+
+// ErrInvalidEvent is an event that cannot be read. The error names the cause.
+var ErrInvalidEvent = wire.ErrInvalidEvent
+
+// ParseEvent decodes a webhook, which a [Verifier] must have passed. Unknown
+// types and fields are no error. It refuses a body over 4 MiB, and a
+// BIRP-Event-Id header that disagrees with the body; header may be nil.
+func ParseEvent(header http.Header, body []byte) (Event, error) {
+	return Wire{}.ParseEvent(header, body)
+}
+
+// ParseEvent is the package's [ParseEvent] under w's assumptions.
+func (w Wire) ParseEvent(header http.Header, body []byte) (Event, error) {
+	return w.parseEvent(header, bytes.Clone(body))
+}
+
+// parseEvent keeps body.
+func (w *Wire) parseEvent(header http.Header, body []byte) (Event, error) {
+	e, err := w.decodeEvent(wire.Trim(body))
+	if err == nil {
+		err = checkHeader(header, e.ID)
+	}
+	if err != nil {
+		return Event{}, fmt.Errorf("birp: %w: %w", ErrInvalidEvent, err)
+	}
+	return e, nil
+}
+
+func checkHeader(header http.Header, id string) error {
+	for _, claimed := range header["Birp-Event-Id"] {
+		if strings.TrimSpace(claimed) != strings.TrimSpace(id) {
+			return errors.New("the BIRP-Event-Id header disagrees with the body's id")
+		}
+	}
+	return nil
+}
+
+func (w *Wire) decodeEvent(body []byte) (Event, error) {
+	var in struct {
+		ID         wire.ID  `json:"id"`
+		Type       wire.Raw `json:"type"`
+		OccurredAt wire.Raw `json:"occurred_at"`
+		Data       payload  `json:"data"`
+	}
+	if err := wire.DecodeEvent(body, &in); err != nil {
+		return Event{}, err
+	}
+	e := Event{ID: string(in.ID), Raw: body, Data: in.Data.span.In(body)}
+	var typeErr, timeErr error
+	e.Type, typeErr = w.eventType(body, in.Type)
+	e.OccurredAt, timeErr = w.parseTime("occurred_at", in.OccurredAt)
+	if timeErr == nil && e.OccurredAt.IsZero() {
+		timeErr = errors.New("occurred_at is missing")
+	}
+	if err := cmp.Or(wire.CheckID("id", e.ID), typeErr, timeErr); err != nil {
+		return e, err
+	}
+	if dot := strings.LastIndexByte(e.Type, '.'); dot >= 0 {
+		e.Resource, e.Action = Resource(e.Type[:dot]), e.Type[dot+1:]
+	}
+	endpoint, declared := w.endpoint(e.Resource)
+	r, err := w.identify(endpoint, e.Data, in.Data.fields)
+	e.RecordID, e.UpdatedAt, e.Untimed = r.id, r.updatedAt, endpoint.Untimed
+	switch {
+	case !declared:
+		return e, nil
+	case e.Action == "created" || e.Action == "updated":
+		e.Kind = KindRecord
+	case e.Action == "deleted":
+		e.Kind = KindDeletion
+	default:
+		e.Kind = KindStep
+	}
+	return e, err
+}
+
+func (w *Wire) eventType(body, member []byte) (name string, err error) {
+	if w.EventType != nil {
+		name, err = w.EventType(body)
+	} else if wire.Raw(member).Kind() == '"' {
+		err = (*wire.ID)(&name).UnmarshalJSON(member)
+	}
+	if err = cmp.Or(err, wire.CheckID("type", name)); err != nil {
+		return "", fmt.Errorf("%w (see Wire.EventType)", err)
+	}
+	return name, nil
+}
+
+// payload keeps "data" raw, and finds its id and time in the same pass.
+type payload struct {
+	fields recordFields
+	span   wire.Span
+}
+
+// UnmarshalJSONFrom implements [jsonv2.UnmarshalerFrom].
+func (p *payload) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
+	return p.span.Read(dec, func() error {
+		if dec.PeekKind() != '{' {
+			return dec.SkipValue()
+		}
+		return jsonv2.UnmarshalDecode(dec, &p.fields)
+	})
+}

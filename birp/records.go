@@ -1,0 +1,147 @@
+package birp
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"iter"
+	"maps"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/oncekit/oncekit/internal/transport"
+	"github.com/oncekit/oncekit/internal/wire"
+)
+
+// Get reads a record as it is now into the caller's type, as encoding/json
+// does. A deleted record fails with [ErrNotFound], and so does a wrong path or
+// account.
+func Get[T any](ctx context.Context, c *Client, resource Resource, id string, opts ...CallOption) (T, error) {
+	var result T
+	err := c.get(ctx, resource, id, opts, func(raw json.RawMessage) error { return wire.DecodeCallers(raw, &result) })
+	if err != nil {
+		return *new(T), err
+	}
+	return result, nil
+}
+
+func (c *Client) get(ctx context.Context, resource Resource, id string, opts []CallOption, read func(json.RawMessage) error) error {
+	endpoint, declared := c.wire.endpoint(resource)
+	segment, invalid := transport.Segment("the id", id)
+	if !declared {
+		invalid = errUndeclared(resource)
+	}
+	req := transport.Request{Method: http.MethodGet, Path: endpoint.Path + "/" + segment, Invalid: invalid}
+	req.Decode = func(body []byte) error {
+		raw, err := c.wire.record(body)
+		if err == nil {
+			_, err = c.wire.readBack(endpoint, raw, id)
+		}
+		if err != nil {
+			return fmt.Errorf("assumed the record, bare or under data (see Wire.Record): %w", err)
+		}
+		return read(raw)
+	}
+	err := c.api.Do(ctx, req, opts)
+	if e, ok := errors.AsType[*Error](err); ok && e.Status == c.wire.goneStatus() && !errors.Is(err, ErrNotFound) {
+		return fmt.Errorf("%w: %w", ErrNotFound, err)
+	}
+	return err
+}
+
+// readBack is readRecord for the answer to a read of id.
+func (w *Wire) readBack(endpoint Endpoint, raw []byte, id string) (record, error) {
+	r, err := w.readRecord(endpoint, raw)
+	if err == nil && r.id != id {
+		err = fmt.Errorf("asked for %q, but got %q", id, r.id)
+	}
+	return r, err
+}
+
+// ListParams narrows a list.
+type ListParams struct {
+	// UpdatedSince leaves out older records. Stock levels refuse it.
+	UpdatedSince time.Time
+	// Query holds further parameters of the caller's own.
+	Query url.Values
+}
+
+// List yields a resource's records in the caller's type, and fetches each page
+// when it is reached. Every range starts afresh. A failed page ends the list;
+// after a record that does not fit T, the caller may go on.
+func List[T any](ctx context.Context, c *Client, resource Resource, params ListParams, opts ...CallOption) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		for rows, err := range c.pages(ctx, resource, params, opts) {
+			if err != nil {
+				yield(*new(T), err)
+				return
+			}
+			for _, row := range rows {
+				var item T
+				if err = wire.DecodeCallers(row, &item); err != nil {
+					item, err = *new(T), fmt.Errorf("birp: a listed %s: %w: %w", resource, ErrUnexpectedReply, err)
+				}
+				if !yield(item, err) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func (c *Client) pages(ctx context.Context, resource Resource, params ListParams, opts []CallOption) iter.Seq2[[]json.RawMessage, error] {
+	return func(yield func([]json.RawMessage, error) bool) {
+		endpoint, declared := c.wire.endpoint(resource)
+		req := transport.Request{Method: http.MethodGet}
+		first := url.Values{}
+		maps.Copy(first, params.Query)
+		switch {
+		case !declared:
+			req.Invalid = errUndeclared(resource)
+		case params.UpdatedSince.IsZero():
+		case endpoint.Untimed:
+			req.Invalid = fmt.Errorf("%s has no updated_since: list it in full", resource)
+		default:
+			first.Set("updated_since", c.wire.formatTime(params.UpdatedSince))
+		}
+		var rows []json.RawMessage
+		next, followed := url.Values{}, map[string]bool{}
+		req.Decode = func(body []byte) (err error) {
+			if rows, next, err = c.wire.page(body); err == nil {
+				err = checkPage(rows, next, followed)
+			}
+			if err != nil {
+				return fmt.Errorf("%w (see Wire.Page)", err)
+			}
+			return nil
+		}
+		for next != nil {
+			query := maps.Clone(first)
+			maps.Copy(query, next)
+			req.Path = endpoint.Path + "?" + query.Encode()
+			if err := c.api.Do(ctx, req, opts); err != nil {
+				yield(nil, err)
+				return
+			}
+			if !yield(rows, nil) {
+				return
+			}
+		}
+	}
+}
+
+func checkPage(rows []json.RawMessage, next url.Values, followed map[string]bool) error {
+	for _, row := range rows {
+		if !wire.IsObject(row) {
+			return errors.New("a row is not an object")
+		}
+	}
+	query := next.Encode()
+	if next != nil && followed[query] {
+		return errors.New("the list goes round in a circle")
+	}
+	followed[query] = true
+	return nil
+}

@@ -1,0 +1,180 @@
+package birp
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/oncekit/oncekit/internal/wire"
+)
+
+const signatureHeader = "BIRP-Signature"
+
+// Resource is a kind of record, as named in an event's type.
+type Resource string
+
+// The resources that need no declaring. Their names are assumed.
+const (
+	Product    Resource = "product"
+	Category   Resource = "category"
+	Order      Resource = "order"
+	StockLevel Resource = "stock_level"
+)
+
+// Endpoint declares a resource.
+type Endpoint struct {
+	// Path lists the records, such as "/customers". One record is at Path/{id}.
+	Path string
+	// Untimed says that the records have no updated_at, as stock levels do not.
+	Untimed bool
+	// ID finds a record's identity. Assumed: its "id", a string or a number.
+	ID func(record json.RawMessage) (string, error)
+}
+
+var assumedEndpoints = map[Resource]Endpoint{
+	Product:    {Path: "/products"},
+	Category:   {Path: "/categories"},
+	Order:      {Path: "/orders"},
+	StockLevel: {Path: "/stock-levels", Untimed: true},
+}
+
+// Wire holds what the SDK assumes of BIRP beyond its documentation. A zero
+// field keeps the assumption.
+type Wire struct {
+	// Resources declares further resources, or replaces the assumed ones:
+	// /products, /categories, /orders and /stock-levels.
+	Resources map[Resource]Endpoint
+	// Authorize sets the credential's header. Assumed: Authorization: Bearer KEY.
+	Authorize func(header http.Header, apiKey string)
+	// EventType gives an event's name as RESOURCE.ACTION, where the actions
+	// created, updated and deleted change a record and any other is a step.
+	// Assumed: the body's "type" is just that.
+	EventType func(body []byte) (string, error)
+	// ParseTime reads occurred_at or updated_at. Assumed: an RFC 3339 string.
+	ParseTime func(value json.RawMessage) (time.Time, error)
+	// FormatTime writes updated_since. Assumed: RFC 3339.
+	FormatTime func(time.Time) string
+	// Record finds the record in the reply to a read. Assumed: it is bare, or
+	// under "data". Return [ErrNotFound] for a reply that means deleted.
+	Record func(body []byte) (json.RawMessage, error)
+	// Page reads a page of a list, and gives the query that fetches the next, or
+	// nil at the end. Assumed: {"data": […], "next_cursor": "…" or null}, and ?cursor=.
+	Page func(body []byte) (rows []json.RawMessage, next url.Values, err error)
+	// GoneStatus is the status of a read of a deleted record. Assumed: 404.
+	GoneStatus int
+	// RateLimitMayWork says that a 429 can follow work. Assumed: it cannot.
+	RateLimitMayWork bool
+}
+
+func (w *Wire) endpoint(resource Resource) (Endpoint, bool) {
+	endpoint, ok := w.Resources[resource]
+	if !ok {
+		endpoint, ok = assumedEndpoints[resource]
+	}
+	return endpoint, ok
+}
+
+func errUndeclared(resource Resource) error {
+	return fmt.Errorf("resource %.100q is not declared (see Wire.Resources)", resource)
+}
+
+func (w *Wire) goneStatus() int { return cmp.Or(w.GoneStatus, http.StatusNotFound) }
+
+// parseTime returns the zero time for an absent value.
+func (w *Wire) parseTime(name string, raw []byte) (t time.Time, err error) {
+	if wire.IsAbsent(raw) {
+		return t, nil
+	}
+	if w.ParseTime != nil {
+		t, err = w.ParseTime(raw)
+	} else {
+		var text wire.ID
+		_ = text.UnmarshalJSON(raw)
+		// RFC 3339 allows lower case, and a space for the T.
+		if t, err = time.Parse(time.RFC3339, strings.Replace(strings.ToUpper(string(text)), " ", "T", 1)); err != nil {
+			err = errors.New("assumed RFC 3339, with an offset")
+		}
+	}
+	if err != nil {
+		return t, fmt.Errorf("%s: %w (see Wire.ParseTime)", name, err)
+	}
+	return t.UTC(), nil
+}
+
+func (w *Wire) formatTime(t time.Time) string {
+	if w.FormatTime != nil {
+		return w.FormatTime(t)
+	}
+	return t.UTC().Format(time.RFC3339) // rounds down, which misses nothing
+}
+
+func (w *Wire) record(body []byte) (json.RawMessage, error) {
+	if w.Record != nil {
+		return w.Record(body)
+	}
+	return wire.Unwrap(body)
+}
+
+func (w *Wire) page(body []byte) (rows []json.RawMessage, next url.Values, err error) {
+	if w.Page != nil {
+		return w.Page(body)
+	}
+	var reply struct {
+		Data []json.RawMessage `json:"data"`
+		Next wire.Raw          `json:"next_cursor"`
+	}
+	if err := wire.DecodePage(body, &reply); err != nil {
+		return nil, nil, err
+	}
+	var cursor wire.ID
+	if reply.Data == nil || cursor.UnmarshalJSON(reply.Next) != nil {
+		return nil, nil, errors.New(`assumed {"data": […], "next_cursor": "…" or null}`)
+	}
+	if cursor != "" {
+		next = url.Values{"cursor": {string(cursor)}}
+	}
+	return reply.Data, next, nil
+}
+
+// recordFields are the members that ordering needs of a record.
+type recordFields struct {
+	ID        wire.Raw `json:"id"`
+	UpdatedAt wire.Raw `json:"updated_at"`
+}
+
+// record is a record with its identity and time.
+type record struct {
+	id string
+	// updatedAt is zero if the record has none.
+	updatedAt time.Time
+	raw       json.RawMessage
+}
+
+func (w *Wire) readRecord(endpoint Endpoint, raw []byte) (record, error) {
+	var fields recordFields
+	if err := wire.Decode(raw, &fields); err != nil {
+		return record{}, err
+	}
+	return w.identify(endpoint, raw, fields)
+}
+
+func (w *Wire) identify(endpoint Endpoint, raw []byte, fields recordFields) (r record, err error) {
+	r.raw = raw
+	if endpoint.ID != nil {
+		r.id, err = endpoint.ID(raw)
+	} else if len(fields.ID) > 0 {
+		err = (*wire.ID)(&r.id).UnmarshalJSON(fields.ID)
+	}
+	if err = cmp.Or(err, wire.CheckID("it", r.id)); err != nil {
+		return r, fmt.Errorf("the record's id: %w (see Endpoint.ID)", err)
+	}
+	if !endpoint.Untimed {
+		r.updatedAt, err = w.parseTime("updated_at", fields.UpdatedAt)
+	}
+	return r, err
+}

@@ -1,0 +1,80 @@
+package doolae
+
+import (
+	"github.com/oncekit/oncekit/internal/timing"
+	"github.com/oncekit/oncekit/internal/transport"
+	"github.com/oncekit/oncekit/internal/wire"
+)
+
+// RetryPolicy bounds a call. A zero field takes its default:
+//
+//	MaxAttempts    int           // 8: the failed attempts that end a call
+//	MinWait        time.Duration // 200 ms: the first backoff, with jitter
+//	MaxWait        time.Duration // 10 s: the longest, unless Retry-After asks for more
+//	AttemptTimeout time.Duration // 30 s: one attempt, reply body included
+//	Timeout        time.Duration // 2 min: the whole call, waits included
+type RetryPolicy = transport.RetryPolicy
+
+// Limiter paces requests with its method Wait(context.Context) error. A
+// *rate.Limiter from golang.org/x/time/rate is one.
+type Limiter = transport.Limiter
+
+// Clock has the methods Now() time.Time and Sleep(context.Context,
+// time.Duration) error. The fakes' Clock is one, and makes waits instant.
+type Clock = timing.Clock
+
+// CallOption changes one call.
+type CallOption = transport.Option
+
+// WithKey sends the write under this idempotency key instead of a fresh UUID:
+// one from [KeyFor], or the Key of an [Error] to resume. It has 1 to 255
+// printable ASCII characters, and no space at either end.
+func WithKey(key string) CallOption { return transport.WithKey(key) }
+
+// WithHeader adds a request header.
+func WithHeader(name, value string) CallOption { return transport.WithHeader(name, value) }
+
+// WithResponse fills r when the call ends, in success or not.
+func WithResponse(r *Response) CallOption { return transport.WithResponse(r) }
+
+// Response describes the last reply of a call:
+//
+//	Status   int // 0 if there was no reply
+//	Header   http.Header
+//	Body     []byte
+//	Attempts int
+//	Replayed bool   // the vendor answered from its store and ran nothing
+//	Key      string // the idempotency key, if the call had one
+type Response = transport.Response
+
+// Error is any failed call. Its text holds no credential, no query and no
+// string of the request's body but ids. Its fields are:
+//
+//	Method, Path  string
+//	Status        int    // of the last reply; 0 if there was none
+//	Code, Message string // the vendor's
+//	Header        http.Header
+//	Body          []byte
+//	Attempts      int
+//	Replayed      bool   // the vendor answered from its store and ran nothing
+//	Key           string // the idempotency key to resume with, if the call had one
+type Error = transport.Error
+
+// What an [Error] may match under errors.Is, beside the context's own errors.
+var (
+	// ErrOutcomeUnknown is a write that may have run. If the error has a Key,
+	// repeating the call with it is safe.
+	ErrOutcomeUnknown = transport.ErrOutcomeUnknown
+	// ErrNoWork is a write that provably did nothing, so that sending it anew is safe.
+	ErrNoWork = transport.ErrNoWork
+	// ErrInvalidRequest is a call that was refused before anything was sent.
+	ErrInvalidRequest = transport.ErrInvalidRequest
+	// ErrUnexpectedReply is a reply that does not have the expected form.
+	ErrUnexpectedReply = transport.ErrUnexpectedReply
+	// ErrNotFound is a 404.
+	ErrNotFound = transport.ErrNotFound
+	// ErrRateLimited is a 429 that the call could not wait out.
+	ErrRateLimited = transport.ErrRateLimited
+	// ErrTooLarge is a reply over 16 MiB.
+	ErrTooLarge = wire.ErrTooLarge
+)

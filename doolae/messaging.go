@@ -1,0 +1,21 @@
+package doolae
+
+import "context"
+
+// Notifications is the service behind [Client.Notifications].
+type Notifications struct{ client *Client }
+
+// Create sends a notification made from the caller's struct or map. Nothing but
+// the idempotency key stops a duplicate, so a job that may be rerun needs [KeyFor].
+func (s *Notifications) Create(ctx context.Context, fields any, opts ...CallOption) (Object, error) {
+	return s.client.createFrom(ctx, "/v1/notifications", fields, nil, opts)
+}
+
+// Messages is the service behind [Client.Messages].
+type Messages struct{ client *Client }
+
+// Create sends a message made from the caller's struct or map. Nothing but the
+// idempotency key stops a duplicate, so a job that may be rerun needs [KeyFor].
+func (s *Messages) Create(ctx context.Context, fields any, opts ...CallOption) (Object, error) {
+	return s.client.createFrom(ctx, "/v1/messages", fields, nil, opts)
+}

@@ -1,0 +1,32 @@
+package doolae
+
+import (
+	"time"
+
+	"github.com/oncekit/oncekit/internal/value"
+)
+
+// Month is a calendar month with no time zone, written YYYY-MM. It is
+// comparable, and has the methods String and IsZero.
+type Month = value.Month
+
+// ParseMonth reads YYYY-MM.
+func ParseMonth(s string) (Month, error) { return value.ParseMonth(s) }
+
+// MonthOf returns the month in which t falls in t's own location.
+func MonthOf(t time.Time) Month { return value.MonthOf(t) }
+
+// Opt is a field that is unset (the zero Opt), null or a value. In your own
+// struct, tag it `json:"name,omitzero"`. Decoding reads null as unset. It is a
+// driver.Valuer that gives NULL without a value, and has the methods:
+//
+//	Get() (value T, ok bool)
+//	Or(fallback T) T
+//	IsZero() bool // unset
+type Opt[T any] = value.Opt[T]
+
+// Some returns an [Opt] that is sent as v, even if v is false, 0, "" or empty.
+func Some[T any](v T) Opt[T] { return value.Some(v) }
+
+// Null returns an [Opt] that is sent as null.
+func Null[T any]() Opt[T] { return value.Null[T]() }

@@ -1,0 +1,63 @@
+package doolae
+
+import (
+	"cmp"
+
+	"github.com/oncekit/oncekit/internal/transport"
+	"github.com/oncekit/oncekit/internal/wire"
+)
+
+// Wire holds what the SDK assumes of DOOLAE beyond its documentation. A zero
+// field keeps the assumption.
+type Wire struct {
+	// Object reads the reply to a create. Assumed: an object with an id, bare
+	// or under "data".
+	Object func(body []byte) (Object, error)
+	// Failure reads an error reply. Assumed: code and message, under "error" or
+	// at the top level, with existing_id beside them or in their "details".
+	Failure func(body []byte) Failure
+	// ReadingRoom and ReadingMonth name a meter reading's fields. Assumed:
+	// "room_id" and "month", as in a bill.
+	ReadingRoom, ReadingMonth string
+	// RateLimitMayWork says that a 429 can follow work. Assumed: it cannot.
+	RateLimitMayWork bool
+}
+
+// Failure is what [Wire.Failure] finds in an error reply.
+type Failure struct {
+	Code, Message string
+	// ExistingID is the id of the object that a resource_exists is about.
+	ExistingID string
+}
+
+func (w Wire) withDefaults() Wire {
+	if w.Object == nil {
+		w.Object = readObject
+	}
+	if w.Failure == nil {
+		w.Failure = readFailure
+	}
+	w.ReadingRoom, w.ReadingMonth = cmp.Or(w.ReadingRoom, "room_id"), cmp.Or(w.ReadingMonth, "month")
+	return w
+}
+
+func readObject(body []byte) (Object, error) {
+	if id, err := wire.ObjectID(body); err == nil {
+		return Object{id, wire.Trim(body)}, nil
+	}
+	raw, err := wire.Unwrap(body)
+	if err != nil {
+		return Object{}, err
+	}
+	id, err := wire.ObjectID(raw)
+	return Object{id, raw}, err
+}
+
+func readFailure(body []byte) Failure {
+	failure := transport.ReadFailure(body)
+	var existing wire.ID
+	if !wire.Find(failure.Raw, &existing, "existing_id") {
+		wire.Find(failure.Raw, &existing, "details", "existing_id")
+	}
+	return Failure{failure.Code, failure.Message, string(existing)}
+}

@@ -1,0 +1,72 @@
+package doorloom
+
+import (
+	"fmt"
+	"net/http"
+
+	"github.com/oncekit/oncekit/internal/transport"
+	"github.com/oncekit/oncekit/internal/wire"
+)
+
+// UnavailableError is a booking refused with 409 UNAVAILABLE. Its nights have
+// no sequence: show them, but do not store them. What the reply lacks is zero.
+type UnavailableError struct {
+	Property PropertyRef
+	Window   Window
+	Dates    []NightAvailability
+}
+
+// Error says that the stay cannot be had.
+func (e *UnavailableError) Error() string { return "a night of the stay is not available" }
+
+// RevisionError is an update refused with 412, because the booking is no
+// longer at the revision given. If the error also matches [ErrOutcomeUnknown],
+// the update's own first attempt may be what changed it: read the booking.
+type RevisionError struct {
+	// CurrentRevision is 0 if the reply lacks it.
+	CurrentRevision int64
+}
+
+// Error names the current revision.
+func (e *RevisionError) Error() string {
+	return fmt.Sprintf("the booking is at revision %d", e.CurrentRevision)
+}
+
+// ExistsError is a property refused because its external id is taken.
+type ExistsError struct {
+	// ExistingID is the id of the property that has it, or 0 if the reply lacks it.
+	ExistingID int64
+}
+
+// Error names the existing property.
+func (e *ExistsError) Error() string {
+	return fmt.Sprintf("property %d has this external id", e.ExistingID)
+}
+
+// classify proves nothing of a key, since a refusal that follows a lost reply
+// may be the doing of the lost request.
+func classify(reply transport.Reply) transport.Verdict {
+	failure := transport.ReadFailure(reply.Body)
+	v := transport.Verdict{Code: failure.Code, Message: failure.Message}
+	switch {
+	case failure.Code == "UNAVAILABLE":
+		var e UnavailableError
+		wire.Find(failure.Raw, &e.Property, "errors", "availability", "property")
+		wire.Find(failure.Raw, &e.Window, "errors", "availability", "window")
+		wire.Find(failure.Raw, &e.Dates, "errors", "availability", "dates")
+		v.Err = &e
+	case reply.Status == http.StatusPreconditionFailed:
+		v.Err = &RevisionError{detail(failure, "current_revision")}
+	case failure.Code == existsCode:
+		v.Err = &ExistsError{detail(failure, "doorloom_id")}
+	}
+	return v
+}
+
+const existsCode = "PROPERTY_EXTERNAL_ID_EXISTS"
+
+func detail(failure transport.Failure, name string) int64 {
+	var n Opt[int64]
+	wire.Find(failure.Raw, &n, "errors", name)
+	return n.Or(0)
+}

@@ -1,0 +1,86 @@
+package doorloom
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"net/http"
+
+	"github.com/oncekit/oncekit/internal/transport"
+	"github.com/oncekit/oncekit/internal/wire"
+)
+
+// Events is the service behind [Client.Events].
+type Events struct{ client *Client }
+
+// List yields the events above a sequence, in order, and fetches each page when
+// it is reached. Every range starts afresh. A failed page ends the list; after
+// an [ErrInvalidEvent] the caller may go on.
+func (s *Events) List(ctx context.Context, after int64, opts ...CallOption) iter.Seq2[Event, error] {
+	return func(yield func(Event, error) bool) {
+		for page := (eventPage{next: after, more: true}); page.more; {
+			var err error
+			if page, err = s.page(ctx, page.next, opts); err != nil {
+				yield(nil, err)
+				return
+			}
+			for _, raw := range page.events {
+				if !yield(parseEvent(raw, "")) {
+					return
+				}
+			}
+		}
+	}
+}
+
+type eventPage struct {
+	events [][]byte
+	// next is the sequence up to which the listing has passed.
+	next int64
+	more bool
+}
+
+func (s *Events) page(ctx context.Context, after int64, opts []CallOption) (page eventPage, err error) {
+	req := transport.Request{Method: http.MethodGet, Path: fmt.Sprintf("/events?after_sequence=%d&limit=%d", after, eventsPerPage)}
+	if after < 0 {
+		req.Invalid = errors.New("the sequence is negative")
+	}
+	err = s.client.call(ctx, req, opts, func(body []byte) (err error) {
+		page, err = readPage(body, after)
+		return err
+	})
+	return page, err
+}
+
+func readPage(body []byte, after int64) (eventPage, error) {
+	var reply struct {
+		Data []struct {
+			Event wire.Raw `json:"event"`
+			// Data gives away a row that is itself the event.
+			Data wire.Raw `json:"data"`
+		} `json:"data"`
+		Cursor struct {
+			Next Opt[int64] `json:"next_after_sequence"`
+			More Opt[bool]  `json:"has_more"`
+		} `json:"cursor"`
+	}
+	if err := wire.DecodePage(body, &reply); err != nil {
+		return eventPage{}, err
+	}
+	page := eventPage{next: max(after, reply.Cursor.Next.Or(0)), more: reply.Cursor.More.Or(false)}
+	switch {
+	case reply.Data == nil || reply.Cursor.More.IsZero():
+		return page, errors.New(`assumed {"data": […], "cursor": {"next_after_sequence", "has_more"}}`)
+	case page.more && page.next == after:
+		return page, errors.New("has_more is true, but next_after_sequence does not advance")
+	}
+	for _, row := range reply.Data {
+		if !wire.IsAbsent(row.Event) {
+			page.events = append(page.events, row.Event)
+		} else if !wire.IsAbsent(row.Data) {
+			return page, errors.New(`assumed rows of the form {"event": …}`)
+		}
+	}
+	return page, nil
+}

@@ -1,0 +1,114 @@
+package doorloom
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+
+	"github.com/oncekit/oncekit/internal/transport"
+	"github.com/oncekit/oncekit/internal/wire"
+)
+
+// Properties is the service behind [Client.Properties].
+type Properties struct{ client *Client }
+
+// PropertyParams describes a property. What is zero is left out.
+type PropertyParams struct {
+	// ExternalID is your own id for it.
+	ExternalID string `json:"external_id,omitzero"`
+	Name       string `json:"name,omitzero"`
+	// Type is, for example, "room".
+	Type string `json:"property_type,omitzero"`
+	// Category is, for example, "resort_hotel".
+	Category    string          `json:"property_category,omitzero"`
+	Description string          `json:"description,omitzero"`
+	Address     Address         `json:"address,omitzero"`
+	Space       Space           `json:"space,omitzero"`
+	Occupancy   Occupancy       `json:"occupancy,omitzero"`
+	Units       []UnitParams    `json:"units,omitzero"`
+	Pricing     PropertyPricing `json:"pricing,omitzero"`
+	// Extra is the caller's own struct or map of further fields, at any depth.
+	Extra any `json:"-"`
+}
+
+// Address is where a property is.
+type Address struct {
+	Line1   string `json:"address_line_1,omitzero"`
+	City    string `json:"city,omitzero"`
+	State   string `json:"state,omitzero"`
+	PinCode string `json:"pin_code,omitzero"`
+	Country string `json:"country,omitzero"`
+}
+
+// Space counts a property's rooms.
+type Space struct {
+	Bedrooms  Opt[int] `json:"bedrooms,omitzero"`
+	Washrooms Opt[int] `json:"washrooms,omitzero"`
+}
+
+// Occupancy is how many a property sleeps.
+type Occupancy struct {
+	MaxGuests int `json:"max_guests,omitzero"`
+}
+
+// UnitParams describes one bookable unit of a property.
+type UnitParams struct {
+	ExternalID   string `json:"external_id,omitzero"`
+	Name         string `json:"name,omitzero"`
+	Code         string `json:"code,omitzero"`
+	MaxOccupancy int    `json:"max_occupancy,omitzero"`
+}
+
+// PropertyPricing is a property's standing prices.
+type PropertyPricing struct {
+	Weekday Rate `json:"weekday,omitzero"`
+	Weekend Rate `json:"weekend,omitzero"`
+}
+
+// Rate is the price of a night.
+type Rate struct {
+	BasePrice Opt[Price] `json:"base_price,omitzero"`
+}
+
+// Property is a property that was created.
+type Property struct {
+	ID         int64           `json:"doorloom_id"`
+	ExternalID string          `json:"external_id"`
+	Units      []Unit          `json:"units"`
+	Raw        json.RawMessage `json:"-"`
+}
+
+// Unit is one bookable unit of a property.
+type Unit struct {
+	ID         int64     `json:"inventory_id"`
+	ExternalID string    `json:"external_unit_id"`
+	IsActive   Opt[bool] `json:"is_active,omitzero"`
+	Deleted    Opt[bool] `json:"deleted,omitzero"`
+}
+
+// Create makes a property. An external id that is taken fails with an [ExistsError].
+func (s *Properties) Create(ctx context.Context, params PropertyParams, opts ...CallOption) (Property, error) {
+	req := transport.Request{Method: http.MethodPost, Path: "/properties", Keyed: true}
+	return fetch(ctx, s.client, withBody(req, &params, params.Extra), opts, readProperty)
+}
+
+// Replace overwrites a property. Pricing may be left out. Units may not be nil,
+// because whether Doorloom would keep or delete them is not known.
+func (s *Properties) Replace(ctx context.Context, id int64, params PropertyParams, opts ...CallOption) error {
+	req := withID(http.MethodPut, "/properties/%d", id)
+	req.Repeatable = !s.client.wire.UnsafePUT
+	if params.Units == nil {
+		req.Invalid = errors.New("the Units are nil: list every unit that the property should have")
+	}
+	return s.client.api.Do(ctx, withBody(req, &params, params.Extra), opts)
+}
+
+func readProperty(raw []byte) (Property, error) {
+	property := Property{Raw: raw}
+	err := wire.Decode(raw, &property)
+	if err == nil && property.ID == 0 {
+		err = errors.New("the property has no doorloom_id")
+	}
+	return property, err
+}

@@ -1,0 +1,130 @@
+// Package signature checks webhook signatures of the form t=UNIX,v1=HEX, where
+// HEX is the HMAC-SHA256 of "UNIX.BODY".
+package signature
+
+import (
+	"cmp"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"hash"
+	"net/http"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/oncekit/oncekit/internal/timing"
+	"github.com/oncekit/oncekit/internal/wire"
+)
+
+const (
+	defaultTolerance = 5 * time.Minute
+	maxHeaderLength  = 4096
+)
+
+// The ways in which a signature fails.
+var (
+	ErrMissing = errors.New("no usable signature")
+	ErrWrong   = errors.New("signature matches no secret")
+	ErrStale   = errors.New("signature is right, but its time is outside the tolerance")
+)
+
+// Config configures a verifier.
+type Config struct {
+	// Secrets are all accepted, so that one can be rotated. At least one is required.
+	Secrets []string `json:"-"`
+	// Header names the signature header. The default is the vendor's.
+	Header string
+	// Tolerance is how far the signed time may be from now, either way. The default is 5 minutes.
+	Tolerance time.Duration
+	// Clock defaults to the real one.
+	Clock timing.Clock
+}
+
+// Format prints c without its secrets.
+func (c Config) Format(f fmt.State, _ rune) {
+	_, _ = fmt.Fprintf(f, "{Secrets:[%d hidden] Header:%s Tolerance:%s}", len(c.Secrets), c.Header, c.Tolerance)
+}
+
+// Verifier returns nil if body was signed by the vendor.
+type Verifier func(header http.Header, body []byte) error
+
+// New returns a Verifier that reads defaultHeader unless cfg names another.
+func New(cfg Config, defaultHeader string) (Verifier, error) {
+	if len(cfg.Secrets) == 0 {
+		return nil, errors.New("a webhook secret is required")
+	}
+	if cfg.Tolerance < 0 {
+		return nil, errors.New("the signature tolerance is negative")
+	}
+	macs := make([]sync.Pool, len(cfg.Secrets))
+	for i, secret := range cfg.Secrets {
+		if strings.TrimSpace(secret) == "" {
+			return nil, fmt.Errorf("webhook secret %d is empty", i+1)
+		}
+		macs[i].New = func() any { return hmac.New(sha256.New, []byte(secret)) }
+	}
+	name := http.CanonicalHeaderKey(cmp.Or(cfg.Header, defaultHeader))
+	tolerance, clock := cmp.Or(cfg.Tolerance, defaultTolerance), timing.OrSystem(cfg.Clock)
+
+	return func(header http.Header, body []byte) error {
+		if len(body) > wire.MaxEventSize {
+			return fmt.Errorf("body is %w: over %d bytes", wire.ErrTooLarge, wire.MaxEventSize)
+		}
+		stamp, sums := parse(strings.Join(header[name], ","))
+		seconds, err := strconv.ParseUint(stamp, 10, 40)
+		if err != nil || len(sums) == 0 {
+			return fmt.Errorf("%w: want %s: t=UNIX,v1=HEX", ErrMissing, name)
+		}
+		for i := range macs {
+			if !matches(&macs[i], stamp, body, sums) {
+				continue
+			}
+			if clock.Now().Sub(time.Unix(int64(seconds), 0)).Abs() > tolerance {
+				return ErrStale
+			}
+			return nil
+		}
+		return ErrWrong
+	}, nil
+}
+
+// parse returns no stamp if the header has two that differ.
+func parse(header string) (stamp string, sums [][]byte) {
+	if len(header) > maxHeaderLength {
+		return "", nil
+	}
+	for part := range strings.SplitSeq(header, ",") {
+		switch name, text, _ := strings.Cut(strings.TrimSpace(part), "="); name {
+		case "t":
+			if stamp != "" && stamp != text {
+				return "", nil
+			}
+			stamp = text
+		case "v1":
+			if sum, err := hex.DecodeString(text); err == nil {
+				sums = append(sums, sum)
+			}
+		}
+	}
+	return stamp, sums
+}
+
+func matches(macs *sync.Pool, stamp string, body []byte, sums [][]byte) bool {
+	mac := macs.Get().(hash.Hash)
+	defer macs.Put(mac)
+	mac.Reset()
+	scratch := append(append(make([]byte, 0, sha256.Size), stamp...), '.')
+	mac.Write(scratch)
+	mac.Write(body)
+	want := mac.Sum(scratch[:0])
+	for _, sum := range sums {
+		if hmac.Equal(want, sum) {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,87 @@
+package transport
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptrace"
+	"strings"
+	"sync/atomic"
+
+	"github.com/oncekit/oncekit/internal/wire"
+)
+
+// MaxReplySize is the largest reply body, in bytes, after decompression.
+const MaxReplySize = 16 << 20
+
+var errReplyTooLarge = fmt.Errorf("reply is %w: over %d bytes", wire.ErrTooLarge, MaxReplySize)
+
+// attempt is what came of sending a request once.
+type attempt struct {
+	Reply
+	// err is set if there is no whole reply.
+	err error
+	// neverLeft is known only when the transport asked for a connection and got
+	// none. A transport that reports nothing may have sent anything.
+	neverLeft bool
+	// sends is above 1 when net/http resent the request by itself.
+	sends int
+}
+
+// attempter runs an attempt and records it in the call. It reads the body, so
+// that a cut-off one can be retried. It has no CloseIdleConnections, so that a
+// failed call leaves the caller's connections open.
+type attempter struct{ next http.RoundTripper }
+
+// RoundTrip implements [http.RoundTripper].
+func (t attempter) RoundTrip(req *http.Request) (*http.Response, error) {
+	c := callIn(req.Context())
+	var seen struct {
+		asked, got atomic.Int32
+		trace      httptrace.ClientTrace
+	}
+	seen.trace.GetConn = func(string) { seen.asked.Add(1) }
+	seen.trace.GotConn = func(httptrace.GotConnInfo) { seen.got.Add(1) }
+	ctx, cancel := context.WithTimeout(httptrace.WithClientTrace(req.Context(), &seen.trace),
+		min(c.cfg.Retry.AttemptTimeout, c.remaining()))
+	defer cancel()
+
+	resp, err := t.next.RoundTrip(req.WithContext(ctx))
+	c.last = attempt{err: err, sends: int(seen.got.Load())}
+	if err != nil {
+		c.last.neverLeft = seen.asked.Load() > 0 && c.last.sends == 0
+		return nil, err
+	}
+	c.last.Status, c.last.Header = resp.StatusCode, resp.Header
+	c.last.Replayed = strings.EqualFold(resp.Header.Get("Idempotent-Replayed"), "true")
+	c.last.Body, c.last.err = readBody(resp)
+	resp.Body = http.NoBody
+	return resp, nil
+}
+
+func readBody(resp *http.Response) ([]byte, error) {
+	if resp.Body == nil {
+		return nil, nil
+	}
+	defer func() { _ = resp.Body.Close() }()
+	if resp.ContentLength > MaxReplySize {
+		return nil, errReplyTooLarge
+	}
+	body := bytes.NewBuffer(make([]byte, 0, max(resp.ContentLength, 0)+bytes.MinRead))
+	if _, err := body.ReadFrom(io.LimitReader(resp.Body, MaxReplySize+1)); err != nil {
+		return nil, fmt.Errorf("reply was cut off: %w", err)
+	}
+	if body.Len() > MaxReplySize {
+		return nil, errReplyTooLarge
+	}
+	// Where closing the connection ends the body, only the JSON shows a cut.
+	if resp.Close && resp.ContentLength < 0 && len(resp.TransferEncoding) == 0 && resp.StatusCode < 300 {
+		if err := wire.DecodePage(body.Bytes(), new(wire.Raw)); errors.Is(err, io.ErrUnexpectedEOF) {
+			return nil, fmt.Errorf("reply was cut off: %w", io.ErrUnexpectedEOF)
+		}
+	}
+	return body.Bytes(), nil
+}

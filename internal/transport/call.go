@@ -1,0 +1,146 @@
+package transport
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"maps"
+	"net/http"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/hashicorp/go-retryablehttp"
+
+	"github.com/oncekit/oncekit/internal/wire"
+)
+
+// call is the state of one operation across its attempts.
+type call struct {
+	*Client
+	Options
+	req   Request
+	start time.Time
+
+	last     attempt
+	verdict  Verdict
+	attempts int
+	failures int
+	steps    int // along the chain of successor keys
+	// doubt is set from an attempt that may have done the work until a reply settles it.
+	doubt bool
+	// transient is set when the last attempt failed in a way that may pass.
+	transient bool
+	wait      time.Duration
+	// stopped is why the call ended between attempts.
+	stopped error
+}
+
+type callKey struct{}
+
+func callIn(ctx context.Context) *call { return ctx.Value(callKey{}).(*call) }
+
+// Do runs req until it succeeds, is refused, or may not be tried again.
+// Every error is an [*Error].
+func (c *Client) Do(ctx context.Context, req Request, opts []Option) error {
+	call := &call{Client: c, req: req, start: c.cfg.Clock.Now()}
+	call.apply(opts)
+	err := call.run(context.WithValue(ctx, callKey{}, call))
+	if call.response != nil {
+		last := call.last
+		*call.response = Response{last.Status, last.Header, last.Body, call.attempts, last.Replayed, call.key}
+	}
+	return err
+}
+
+func (c *call) run(ctx context.Context) error {
+	req, err := c.build(ctx)
+	if err != nil {
+		return c.fail(fmt.Errorf("%w: %w", ErrInvalidRequest, err))
+	}
+	if c.transient = true; c.prepare(req.Request) != nil {
+		return c.fail(nil)
+	}
+	// The outcome is read from the call, since the loop drops the last reply
+	// when its context ends.
+	_, _ = c.loop.Do(req) //nolint:bodyclose // The attempt has read and closed it.
+	if c.last.err != nil || c.last.Status/100 != 2 {
+		if c.stopped == nil && c.transient {
+			c.stopped = ctx.Err()
+		}
+		return c.fail(c.last.err)
+	}
+	if err := c.decode(); err != nil {
+		c.doubt = true
+		return c.fail(fmt.Errorf("%w: %w", ErrUnexpectedReply, err))
+	}
+	return nil
+}
+
+func (c *call) decode() error {
+	switch {
+	case c.req.Decode != nil:
+		return c.req.Decode(c.last.Body)
+	case len(bytes.TrimSpace(c.last.Body)) == 0:
+		return nil
+	}
+	return wire.DecodePage(c.last.Body, new(wire.Raw))
+}
+
+func (c *call) build(ctx context.Context) (*retryablehttp.Request, error) {
+	if c.req.Invalid != nil {
+		return nil, c.req.Invalid
+	}
+	if err := c.check(c.req.Keyed, c.cfg.TakesKeys); err != nil {
+		return nil, err
+	}
+	target, err := c.resolve(c.req.Path)
+	if err != nil {
+		return nil, err
+	}
+	header := make(http.Header, len(c.Client.header)+2)
+	maps.Copy(header, c.Client.header)
+	plain := http.Request{Method: c.req.Method, URL: target, Header: header}
+	req := &retryablehttp.Request{Request: plain.WithContext(ctx)}
+	if c.req.Body != nil {
+		header["Content-Type"] = []string{"application/json"}
+		if err := req.SetBody(c.req.Body); err != nil {
+			return nil, err
+		}
+	}
+	maps.Copy(header, c.Options.header)
+	maps.Copy(header, c.req.Header)
+	if !c.req.Keyed {
+		c.key = ""
+	} else if c.key == "" {
+		c.key = uuid.NewString()
+	}
+	if c.key != "" {
+		header[keyHeader] = []string{c.key}
+	}
+	if header[keyHeader] != nil || header["X-"+keyHeader] != nil {
+		req.GetBody = nil // or net/http resends it, past the limiter and the count
+	}
+	return req, nil
+}
+
+// prepare waits for the next attempt's turn.
+func (c *call) prepare(req *http.Request) error {
+	ctx := req.Context()
+	if c.stopped = ctx.Err(); c.stopped == nil && c.wait > 0 {
+		c.stopped = c.cfg.Clock.Sleep(ctx, c.wait)
+	}
+	if c.stopped == nil && c.cfg.Limiter != nil {
+		limited, cancel := context.WithTimeout(ctx, c.remaining())
+		defer cancel()
+		c.stopped = c.cfg.Limiter.Wait(limited)
+	}
+	if c.key != "" && req.Header[keyHeader][0] != c.key {
+		req.Header = req.Header.Clone() // the last attempt may still be writing it
+		req.Header.Set(keyHeader, c.key)
+	}
+	return c.stopped
+}
+
+func (c *call) remaining() time.Duration {
+	return c.cfg.Retry.Timeout - c.cfg.Clock.Now().Sub(c.start)
+}

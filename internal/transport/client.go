@@ -1,0 +1,192 @@
+// Package transport makes one API call: authentication, the idempotency key,
+// retries, limits, errors and logging. A vendor says how its replies are read.
+package transport
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-cleanhttp"
+	"github.com/hashicorp/go-retryablehttp"
+
+	"github.com/oncekit/oncekit/internal/timing"
+)
+
+// RetryPolicy bounds a call. A zero field takes its default.
+type RetryPolicy struct {
+	// MaxAttempts is the number of failed attempts that ends a call. The default is 8.
+	MaxAttempts int
+	// MinWait and MaxWait bound the backoff. The defaults are 200 ms and 10 s.
+	MinWait, MaxWait time.Duration
+	// AttemptTimeout bounds one attempt, its reply body included. The default is 30 s.
+	AttemptTimeout time.Duration
+	// Timeout bounds the call, waits included. The default is 2 minutes.
+	Timeout time.Duration
+}
+
+// Limiter is waited on before every request.
+type Limiter interface {
+	Wait(ctx context.Context) error
+}
+
+// Config holds the caller's settings and the vendor's rules.
+type Config struct {
+	APIKey     string
+	BaseURL    string
+	HTTPClient *http.Client
+	Retry      RetryPolicy
+	Limiter    Limiter
+	Logger     *slog.Logger
+	Clock      timing.Clock
+
+	// Authorize replaces the bearer header.
+	Authorize func(header http.Header, apiKey string)
+	// RateLimitMayWork treats a 429 as a reply that may follow work.
+	RateLimitMayWork bool
+	// TakesKeys says that the vendor's idempotency header is the SDK's to set.
+	TakesKeys bool
+	// Classify reads a reply that is not a success.
+	Classify func(Reply) Verdict
+}
+
+// Reply is one whole reply.
+type Reply struct {
+	Status   int
+	Header   http.Header
+	Body     []byte
+	Replayed bool
+}
+
+// Verdict is what a vendor makes of a reply that is not a success.
+type Verdict struct {
+	Code, Message string
+	// Err is the vendor's typed error, if it has one for this reply.
+	Err error
+	// KeyState is what the reply proves of the request's idempotency key.
+	KeyState KeyState
+}
+
+// KeyState is what is known of every request made under one idempotency key.
+type KeyState int
+
+const (
+	// KeyUnknown says nothing of earlier requests.
+	KeyUnknown KeyState = iota
+	// KeyRefused proves that no request under the key did any work.
+	KeyRefused
+	// KeyRunning says that an earlier request is still running.
+	KeyRunning
+	// KeySpent says that the key did no work and never will, though a new one may.
+	KeySpent
+	// KeyTaken says that a different request used the key, to an unknown end.
+	KeyTaken
+)
+
+// Client makes calls to one vendor. It is safe for concurrent use.
+type Client struct {
+	cfg     Config
+	base    *url.URL
+	header  http.Header
+	secrets *strings.Replacer
+	loop    *retryablehttp.Client
+}
+
+// sharedTransport keeps enough idle connections that a busy caller opens no new ones.
+var sharedTransport = sync.OnceValue(func() *http.Transport {
+	t := cleanhttp.DefaultPooledTransport()
+	t.MaxIdleConns, t.MaxIdleConnsPerHost = 1024, 256
+	return t
+})
+
+// New checks cfg and fills in its defaults.
+func New(cfg Config) (*Client, error) {
+	key := strings.TrimSpace(cfg.APIKey)
+	if key == "" || !printable(key) {
+		return nil, errors.New("APIKey is empty or is not printable ASCII")
+	}
+	base, err := parseBase(cfg.BaseURL)
+	if err != nil {
+		return nil, err
+	}
+	r := &cfg.Retry
+	if r.MaxAttempts < 0 || min(r.MinWait, r.MaxWait, r.AttemptTimeout, r.Timeout) < 0 {
+		return nil, errors.New("a field of Retry is negative")
+	}
+	r.MaxAttempts = cmp.Or(r.MaxAttempts, 8)
+	r.MinWait = cmp.Or(r.MinWait, 200*time.Millisecond)
+	r.MaxWait = cmp.Or(r.MaxWait, max(r.MinWait, 10*time.Second))
+	r.AttemptTimeout = cmp.Or(r.AttemptTimeout, 30*time.Second)
+	r.Timeout = cmp.Or(r.Timeout, 2*time.Minute)
+	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
+	cfg.Clock = timing.OrSystem(cfg.Clock)
+	cfg.APIKey = ""
+
+	header := http.Header{"Accept": {"application/json"}, "User-Agent": {"oncekit"}}
+	if cfg.Authorize != nil {
+		cfg.Authorize(header, key)
+	} else {
+		header.Set("Authorization", "Bearer "+key)
+	}
+	return &Client{cfg, base, header, strings.NewReplacer(key, hidden), newLoop(cfg.HTTPClient)}, nil
+}
+
+// newLoop hands every decision of the retry loop to the call in the request's
+// context. The call also does the waiting, so that it follows the caller's Clock.
+func newLoop(callers *http.Client) *retryablehttp.Client {
+	client := *cmp.Or(callers, &http.Client{Transport: sharedTransport()})
+	client.Transport = attempter{cmp.Or(client.Transport, http.DefaultTransport)}
+	client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	return &retryablehttp.Client{
+		HTTPClient: &client,
+		RetryMax:   math.MaxInt,
+		CheckRetry: func(ctx context.Context, _ *http.Response, _ error) (bool, error) {
+			return callIn(ctx).judge(ctx), nil
+		},
+		Backoff:      func(_, _ time.Duration, _ int, _ *http.Response) time.Duration { return 0 },
+		PrepareRetry: func(req *http.Request) error { return callIn(req.Context()).prepare(req) },
+		ErrorHandler: retryablehttp.PassthroughErrorHandler,
+	}
+}
+
+// parseBase never quotes the URL, which may hold a credential.
+func parseBase(raw string) (*url.URL, error) {
+	base, err := url.Parse(strings.TrimRight(strings.TrimSpace(raw), "/"))
+	switch {
+	case raw == "":
+		return nil, errors.New("BaseURL is required")
+	case err != nil || base.Host == "" || (base.Scheme != "https" && base.Scheme != "http"):
+		return nil, errors.New("BaseURL is not an absolute https URL")
+	case base.User != nil || base.RawQuery != "" || base.Fragment != "":
+		return nil, errors.New("BaseURL may not hold a user, a query or a fragment")
+	case base.Scheme == "http" && !loopback(base.Hostname()):
+		return nil, errors.New("BaseURL must use https, except on loopback")
+	}
+	return base, nil
+}
+
+func loopback(host string) bool {
+	addr, err := netip.ParseAddr(host)
+	return strings.EqualFold(host, "localhost") || (err == nil && addr.IsLoopback())
+}
+
+// Describe prints a vendor's Config without its credential.
+func Describe(f fmt.State, baseURL string, retry RetryPolicy) {
+	shown := ""
+	if base, err := parseBase(baseURL); err == nil {
+		shown = base.String()
+	}
+	_, _ = fmt.Fprintf(f, "{APIKey:%s BaseURL:%s Retry:%+v}", hidden, shown, retry)
+}
+
+// Format prints c without its credential.
+func (c *Client) Format(f fmt.State, _ rune) { Describe(f, c.base.String(), c.cfg.Retry) }

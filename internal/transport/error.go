@@ -1,0 +1,189 @@
+package transport
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/oncekit/oncekit/internal/wire"
+)
+
+const hidden = "[hidden]"
+
+// Sentinels that an [*Error] may match.
+var (
+	ErrOutcomeUnknown  = errors.New("outcome unknown")
+	ErrNoWork          = errors.New("no work was done")
+	ErrInvalidRequest  = errors.New("not sent")
+	ErrUnexpectedReply = errors.New("unexpected reply")
+	ErrNotFound        = errors.New("not found")
+	ErrRateLimited     = errors.New("rate limited")
+)
+
+// Error is a failed call.
+type Error struct {
+	Method string
+	// Path has no query.
+	Path string
+	// Status is that of the last reply, or 0 if the last attempt got none.
+	Status int
+	// Code and Message are the vendor's, where its reply has them.
+	Code, Message string
+	Header        http.Header
+	Body          []byte
+	// Attempts counts the requests that were tried.
+	Attempts int
+	// Replayed reports that the vendor answered from its store and ran nothing.
+	Replayed bool
+	// Key is the idempotency key to resume with, if the call had one.
+	Key string
+
+	summary   string
+	causes    []error
+	outcome   error // ErrOutcomeUnknown, ErrNoWork or nil
+	transient bool
+}
+
+// Error reads "METHOD /path: status message".
+func (e *Error) Error() string {
+	text := e.Method + " " + e.Path + ": " + cmp.Or(e.summary, fmt.Sprint(e.Status, " ", e.Message))
+	if e.Attempts > 1 {
+		text += fmt.Sprintf(" (%d attempts)", e.Attempts)
+	}
+	if errors.Is(e.outcome, ErrOutcomeUnknown) {
+		text += "; outcome unknown"
+		if e.Key != "" {
+			text += ": resume with the error's Key"
+		}
+	}
+	return text
+}
+
+// Unwrap returns the vendor's typed error and whatever ended the call.
+func (e *Error) Unwrap() []error { return e.causes }
+
+// Is matches the sentinels for the outcome and the status.
+func (e *Error) Is(target error) bool {
+	return target == e.outcome ||
+		(target == ErrNotFound && e.Status == http.StatusNotFound) ||
+		(target == ErrRateLimited && e.Status == http.StatusTooManyRequests)
+}
+
+// Outage reports whether err is a call that failed because the vendor was out
+// of reach, overloaded or broken, and not because of what was asked.
+func Outage(err error) bool {
+	e, ok := errors.AsType[*Error](err)
+	return ok && e.transient
+}
+
+func (c *call) path() string {
+	path, _, _ := strings.Cut(c.req.Path, "?")
+	return oneLine(path)
+}
+
+func (c *call) fail(cause error) error {
+	e := &Error{
+		Method: oneLine(c.req.Method), Path: c.path(), Status: c.last.Status,
+		Code: c.secrets.Replace(c.verdict.Code), Message: c.secrets.Replace(c.verdict.Message),
+		Header: c.last.Header, Body: []byte(c.secrets.Replace(string(c.last.Body))),
+		Attempts: c.attempts, Replayed: c.last.Replayed, Key: c.key,
+		outcome: c.outcome(), transient: c.transient,
+	}
+	var parts []string
+	if e.Status != 0 {
+		message := cmp.Or(withoutEchoes(e.Message, c.req.Body), http.StatusText(e.Status))
+		parts = append(parts, strings.Join(strings.Fields(fmt.Sprintf("%d %.100s %.300s", e.Status, e.Code, message)), " "))
+	}
+	for _, err := range []error{c.verdict.Err, cause, c.stopped} {
+		if err != nil && !slices.ContainsFunc(e.causes, func(known error) bool { return errors.Is(known, err) }) {
+			e.causes = append(e.causes, err)
+			parts = append(parts, c.secrets.Replace(err.Error()))
+		}
+	}
+	e.summary = oneLine(strings.Join(parts, ": "))
+	return e
+}
+
+// outcome says what is known of a failed write. The caller's own key may have
+// been sent before, so under it only the vendor's word proves that nothing ran.
+func (c *call) outcome() error {
+	switch {
+	case c.req.Method == http.MethodGet:
+		return nil
+	case c.doubt, c.ownKey && c.transient:
+		return ErrOutcomeUnknown
+	case c.verdict.KeyState == KeyTaken, c.ownKey && c.verdict.KeyState != KeyRefused:
+		return nil
+	}
+	return ErrNoWork
+}
+
+// withoutEchoes hides the request's own strings, ids aside, in a vendor's
+// message: they may be a guest's details, and error text ends up in logs.
+func withoutEchoes(message string, request []byte) string {
+	var sent []string
+	dec := jsontext.NewDecoder(bytes.NewReader(request))
+	for {
+		token, err := dec.ReadToken()
+		if err != nil {
+			break
+		}
+		container, index := dec.StackIndex(dec.StackDepth())
+		if token.Kind() != '"' || (container == '{' && index%2 == 1) {
+			continue
+		}
+		if text := token.String(); len(text) > 2 && !strings.HasSuffix(dec.StackPointer().LastToken(), "_id") {
+			sent = append(sent, text)
+		}
+	}
+	slices.SortFunc(sent, func(a, b string) int { return len(b) - len(a) })
+	var pairs []string
+	for _, text := range sent {
+		pairs = append(pairs, text, hidden)
+	}
+	return strings.NewReplacer(pairs...).Replace(message)
+}
+
+func oneLine(s string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) {
+			return ' '
+		}
+		return r
+	}, s)
+}
+
+// Failure is the commonest shape of an error reply.
+type Failure struct {
+	Code    string
+	Message string
+	// Raw is the object that held them.
+	Raw []byte
+}
+
+// ReadFailure finds code and message under "error" or at the top level. What
+// it cannot read stays empty: the status and the raw body still tell the story.
+func ReadFailure(body []byte) Failure {
+	var fields struct {
+		Code    wire.Raw `json:"code"`
+		Message wire.Raw `json:"message"`
+		Error   wire.Raw `json:"error"`
+	}
+	if wire.Decode(body, &fields) != nil {
+		return Failure{}
+	}
+	if wire.IsObject(fields.Error) {
+		return ReadFailure(fields.Error)
+	}
+	var code, message wire.ID
+	_ = code.UnmarshalJSON(fields.Code)
+	_ = message.UnmarshalJSON(fields.Message)
+	return Failure{string(code), string(message), body}
+}

@@ -1,0 +1,88 @@
+package transport
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+)
+
+// Response describes the last reply of a call.
+type Response struct {
+	// Status is 0 if there was no reply.
+	Status int
+	Header http.Header
+	Body   []byte
+	// Attempts counts the requests that were tried.
+	Attempts int
+	// Replayed reports that the vendor answered from its store and ran nothing.
+	Replayed bool
+	// Key is the idempotency key, if the call had one.
+	Key string
+}
+
+// Options are the settings of one call.
+type Options struct {
+	key         string
+	ownKey      bool
+	header      http.Header
+	response    *Response
+	maxAttempts int
+}
+
+// Option changes one call.
+type Option func(*Options)
+
+// WithKey sets the idempotency key.
+func WithKey(key string) Option {
+	return func(o *Options) { o.key, o.ownKey = key, true }
+}
+
+// WithHeader adds a request header.
+func WithHeader(name, value string) Option {
+	return func(o *Options) {
+		if o.header == nil {
+			o.header = http.Header{}
+		}
+		o.header.Add(name, value)
+	}
+}
+
+// WithResponse fills r when the call ends, in success or not.
+func WithResponse(r *Response) Option { return func(o *Options) { o.response = r } }
+
+// WithMaxAttempts is for callers that retry by themselves.
+func WithMaxAttempts(n int) Option { return func(o *Options) { o.maxAttempts = n } }
+
+func (o *Options) apply(opts []Option) {
+	for _, opt := range opts {
+		if opt != nil {
+			opt(o)
+		}
+	}
+}
+
+func (o *Options) check(keyed, vendorTakesKeys bool) error {
+	for name, values := range o.header {
+		if name == "" || !printable(name) || strings.ContainsAny(name, ` "(),/:;<=>?@[\]{}`) {
+			return fmt.Errorf("%q is not a header name", name)
+		}
+		if !printable(strings.Join(values, "")) {
+			return fmt.Errorf("header %s is not printable ASCII", name)
+		}
+		if vendorTakesKeys && (name == keyHeader || name == "X-"+keyHeader) {
+			return fmt.Errorf("header %s cannot be set: use WithKey", name)
+		}
+	}
+	switch {
+	case !o.ownKey:
+		return nil
+	case !keyed:
+		return errors.New("this call takes no idempotency key")
+	}
+	return checkKey(o.key)
+}
+
+func printable(s string) bool {
+	return !strings.ContainsFunc(s, func(r rune) bool { return r < ' ' || r > '~' })
+}

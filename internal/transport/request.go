@@ -1,0 +1,95 @@
+package transport
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"reflect"
+	"strings"
+
+	"github.com/oncekit/oncekit/internal/wire"
+)
+
+// Request is one operation.
+type Request struct {
+	Method string
+	// Path is escaped, starts with a slash, and may end in a query.
+	Path   string
+	Header http.Header
+	Body   []byte
+	// Keyed sends an idempotency key, which makes the request safe to repeat.
+	Keyed bool
+	// Repeatable marks a write that is safe to repeat without a key.
+	Repeatable bool
+	// Decode reads the body of a success. Nil takes any JSON, or no body.
+	Decode func(body []byte) error
+	// Invalid, if set, fails the call before anything is sent.
+	Invalid error
+}
+
+// Raw returns the Request behind a vendor's Do method.
+func Raw(method, path string, body, into any) Request {
+	req := Request{Method: strings.ToUpper(method), Path: path}
+	switch req.Method {
+	case http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete:
+	default:
+		req.Invalid = errors.New("the method is not GET, POST, PUT, PATCH or DELETE")
+		return req
+	}
+	if _, isBytes := body.([]byte); isBytes {
+		req.Invalid = errors.New("a []byte body would be sent as base64: give a json.RawMessage")
+	} else if body != nil {
+		req.Body, req.Invalid = json.Marshal(body)
+	}
+	if into == nil {
+		return req
+	}
+	if target := reflect.ValueOf(into); target.Kind() != reflect.Pointer || target.IsNil() {
+		req.Invalid = fmt.Errorf("cannot decode into %T: give a non-nil pointer", into)
+	}
+	req.Decode = func(reply []byte) error {
+		if wire.IsAbsent(wire.Trim(reply)) {
+			return errors.New("the body is empty or null")
+		}
+		return wire.DecodeCallers(reply, into)
+	}
+	return req
+}
+
+// Segment escapes an id so that it stays one path segment.
+func Segment(what, id string) (string, error) {
+	if id == "." || id == ".." {
+		return "", fmt.Errorf("%s may not be %q", what, id)
+	}
+	return url.PathEscape(id), wire.CheckID(what, id)
+}
+
+// resolve joins a request's path to the base URL. It refuses the segments with
+// which an empty or hostile id would reach another endpoint.
+func (c *Client) resolve(target string) (*url.URL, error) {
+	path, query, _ := strings.Cut(target, "?")
+	if !strings.HasPrefix(path, "/") || strings.Contains(target, "#") {
+		return nil, errors.New("the path must start with / and hold no #")
+	}
+	u := *c.base
+	var plain, escaped strings.Builder
+	for segment := range strings.SplitSeq(path[1:], "/") {
+		text, err := url.PathUnescape(segment)
+		if err != nil || text == "" || text == "." || text == ".." {
+			return nil, errors.New("the path has an empty, dot or badly escaped segment")
+		}
+		plain.WriteString("/" + text)
+		escaped.WriteString("/" + url.PathEscape(text))
+	}
+	u.Path, u.RawPath = u.Path+plain.String(), u.EscapedPath()+escaped.String()
+	if query != "" {
+		values, err := url.ParseQuery(query)
+		if err != nil {
+			return nil, errors.New("the query is badly escaped")
+		}
+		u.RawQuery = values.Encode()
+	}
+	return &u, nil
+}

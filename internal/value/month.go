@@ -1,0 +1,42 @@
+package value
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+)
+
+var errMonth = errors.New("not a month of the form YYYY-MM")
+
+// Month is a calendar month with no time zone. The zero Month is no month.
+type Month struct{ first Date }
+
+// MonthOf returns the month in which t falls in t's own location.
+func MonthOf(t time.Time) Month { return Month{civil(t.Year(), t.Month(), 1)} }
+
+// ParseMonth reads YYYY-MM.
+func ParseMonth(s string) (Month, error) {
+	var m Month
+	if err := m.UnmarshalText([]byte(s)); err != nil {
+		return Month{}, fmt.Errorf("%.40q is %w", s, err)
+	}
+	return m, nil
+}
+
+// IsZero reports whether m is no month.
+func (m Month) IsZero() bool { return m.first.IsZero() }
+
+// String returns YYYY-MM, or "" for the zero Month.
+func (m Month) String() string { return strings.TrimSuffix(m.first.String(), "-01") }
+
+// MarshalText implements [encoding.TextMarshaler].
+func (m Month) MarshalText() ([]byte, error) { return []byte(m.String()), nil }
+
+// UnmarshalText implements [encoding.TextUnmarshaler].
+func (m *Month) UnmarshalText(text []byte) error {
+	if m.first.UnmarshalText([]byte(string(text)+"-01")) != nil {
+		return errMonth
+	}
+	return nil
+}

@@ -1,0 +1,132 @@
+package value
+
+import (
+	"bytes"
+	"database/sql/driver"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+	"strconv"
+
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+var (
+	errUnset   = errors.New(`an unset Opt has no JSON form: tag its field "omitzero"`)
+	errInteger = errors.New("not a whole number that fits 64 bits")
+)
+
+// Opt is a field that is unset, null or a value. The zero Opt is unset.
+// Decoding reads null as unset, since the vendors use the two alike.
+type Opt[T any] struct {
+	value T
+	set   bool
+	null  bool
+}
+
+// Some returns an Opt that holds v.
+func Some[T any](v T) Opt[T] { return Opt[T]{value: v, set: true} }
+
+// Null returns an Opt that is sent as null.
+func Null[T any]() Opt[T] { return Opt[T]{null: true} }
+
+// Get returns the value, and whether there is one.
+func (o Opt[T]) Get() (T, bool) { return o.value, o.set }
+
+// Or returns the value, or fallback if there is none.
+func (o Opt[T]) Or(fallback T) T {
+	if o.set {
+		return o.value
+	}
+	return fallback
+}
+
+// IsZero reports whether o is unset.
+func (o Opt[T]) IsZero() bool { return !o.set && !o.null }
+
+// String returns the value as text, "null" or "unset".
+func (o Opt[T]) String() string {
+	switch {
+	case o.set:
+		return fmt.Sprint(o.value)
+	case o.null:
+		return "null"
+	}
+	return "unset"
+}
+
+// Value stores the value, or NULL if there is none.
+func (o Opt[T]) Value() (driver.Value, error) {
+	if !o.set {
+		return nil, nil
+	}
+	return driver.DefaultParameterConverter.ConvertValue(o.value)
+}
+
+// MarshalJSON refuses an unset Opt, because null in its place would clear the
+// field at the vendor. For the same reason a nil slice is sent as [].
+func (o Opt[T]) MarshalJSON() ([]byte, error) {
+	if o.null {
+		return []byte("null"), nil
+	}
+	if !o.set {
+		return nil, errUnset
+	}
+	data, err := json.Marshal(o.value)
+	if string(data) == "null" && reflect.TypeFor[T]().Kind() == reflect.Slice {
+		return []byte("[]"), nil
+	}
+	return data, err
+}
+
+// UnmarshalJSON serves encoding/json.
+func (o *Opt[T]) UnmarshalJSON(data []byte) error {
+	if *o = (Opt[T]{}); string(data) == "null" {
+		return nil
+	}
+	o.set = true
+	return json.Unmarshal(data, &o.value)
+}
+
+// UnmarshalJSONFrom serves the SDK's own decoders. A whole number may be
+// quoted, or have a fraction of zeros.
+func (o *Opt[T]) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
+	raw, err := dec.ReadValue()
+	if *o = (Opt[T]{}); err != nil || raw[0] == 'n' {
+		return err
+	}
+	o.set = true
+	switch target := any(&o.value).(type) {
+	case *int:
+		n, err := integer(raw, strconv.IntSize)
+		*target = int(n)
+		return err
+	case *int64:
+		*target, err = integer(raw, 64)
+		return err
+	case *Price:
+		return target.UnmarshalJSON(raw)
+	case *bool:
+		if raw[0] == 't' || raw[0] == 'f' {
+			*target = raw[0] == 't'
+			return nil
+		}
+	}
+	return jsonv2.Unmarshal(raw, &o.value)
+}
+
+func integer(raw []byte, bits int) (int64, error) {
+	if len(raw) < 10 {
+		if n := digits(raw); n >= 0 {
+			return int64(n), nil
+		}
+	}
+	text, ok := plainDecimal(bytes.Trim(raw, `"`))
+	n, err := strconv.ParseInt(Price{text}.String(), 10, bits)
+	if !ok || err != nil {
+		return 0, errInteger
+	}
+	return n, nil
+}

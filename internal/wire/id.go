@@ -1,0 +1,76 @@
+package wire
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// MaxIDLength is the longest id or account name, in bytes.
+const MaxIDLength = 255
+
+// ID is an identifier that arrives as a string or as a whole number of any size.
+type ID string
+
+// UnmarshalJSON keeps a number's digits as they are.
+func (id *ID) UnmarshalJSON(data []byte) error {
+	switch Raw(data).Kind() {
+	case 'n':
+		return nil
+	case '"':
+		text, err := jsontext.AppendUnquote(make([]byte, 0, 64), data)
+		*id = ID(text)
+		return err
+	case '0':
+		if !bytes.ContainsAny(data, ".eE") {
+			*id = ID(data)
+			return nil
+		}
+	}
+	return errors.New("not a string or a whole number")
+}
+
+// CheckID refuses an id that a database or a path cannot hold as text.
+func CheckID(what, id string) error {
+	switch {
+	case id == "":
+		return fmt.Errorf("%s is missing or empty", what)
+	case len(id) > MaxIDLength:
+		return fmt.Errorf("%s is longer than %d bytes", what, MaxIDLength)
+	case !utf8.ValidString(id) || strings.ContainsFunc(id, unicode.IsControl):
+		return fmt.Errorf("%s holds a control character or invalid UTF-8", what)
+	}
+	return nil
+}
+
+// Unwrap returns the object that a reply is about: the one under "data",
+// unless the reply has an id of its own.
+func Unwrap(body []byte) ([]byte, error) {
+	var reply struct {
+		ID   Raw `json:"id"`
+		Data Raw `json:"data"`
+	}
+	if err := Decode(body, &reply); err != nil {
+		return nil, err
+	}
+	if IsAbsent(reply.ID) && IsObject(reply.Data) {
+		return reply.Data, nil
+	}
+	return Trim(body), nil
+}
+
+// ObjectID returns the id member of an object.
+func ObjectID(object []byte) (string, error) {
+	var fields struct {
+		ID ID `json:"id"`
+	}
+	if err := Decode(object, &fields); err != nil {
+		return "", err
+	}
+	return string(fields.ID), CheckID("id", string(fields.ID))
+}
