@@ -97,6 +97,23 @@ func (m *Marks) admitDeletion(e Event) Decision {
 	return d
 }
 
+// admitListed decides a row of a listing, or, if r has no raw form, its absence
+// from a complete one. A row has no occurred_at, so only a plain advance is sure.
+func (m *Marks) admitListed(r record) Decision {
+	if r.raw == nil {
+		return Decision{Unsure: m.Held}
+	}
+	hash := contentHash(r.raw)
+	unknown := !m.Held && !m.Gone && m.Alive.IsZero() && m.Deleted.IsZero()
+	adopted := m.Held && m.Hash == "" && !r.updatedAt.Before(m.UpdatedAt)
+	advanced := m.Held && !m.UpdatedAt.IsZero() && r.updatedAt.After(m.UpdatedAt)
+	if !unknown && !adopted && !advanced {
+		return Decision{Unsure: m.Hash != hash}
+	}
+	m.hold(r.updatedAt, hash)
+	return Decision{Apply: true}
+}
+
 func (m *Marks) hold(updatedAt time.Time, hash string) {
 	m.Held, m.UpdatedAt, m.Hash, m.Alive = true, updatedAt, hash, later(m.Alive, updatedAt)
 }

@@ -128,3 +128,14 @@ func matches(macs *sync.Pool, stamp string, body []byte, sums [][]byte) bool {
 	}
 	return false
 }
+
+// ForAccount returns own, or else the vendor's usual Verifier for secrets.
+func ForAccount(own Verifier, secrets []string, clock timing.Clock, defaultHeader string) (Verifier, error) {
+	switch {
+	case own == nil:
+		return New(Config{Secrets: secrets, Clock: clock}, defaultHeader)
+	case len(secrets) > 0:
+		return nil, errors.New("give Secrets or a Verifier, not both")
+	}
+	return own, nil
+}

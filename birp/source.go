@@ -1,0 +1,60 @@
+package birp
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/oncekit/oncekit/internal/inbox"
+	"github.com/oncekit/oncekit/internal/wire"
+)
+
+// source is an account as the inbox sees it.
+type source struct {
+	cfg      *ReceiverConfig
+	account  *inbox.Account
+	settings Account
+	wire     *Wire
+	verify   Verifier
+	now      func() time.Time
+}
+
+func (s *source) Verify(header http.Header, body []byte) error { return s.verify(header, body) }
+
+// Identify gives nothing for a body that it cannot read, which is then stored by
+// its bytes and parked with the cause. It refuses a header that disagrees, since
+// that is not signed and must not be able to park an event.
+func (*source) Identify(header http.Header, body []byte) (inbox.Identity, error) {
+	var event struct {
+		ID wire.ID `json:"id"`
+	}
+	if readable := wire.DecodePage(body, &event) == nil && wire.CheckID("id", string(event.ID)) == nil; !readable {
+		return inbox.Identity{}, nil
+	}
+	return inbox.Identity{ID: string(event.ID)}, checkHeader(header, string(event.ID))
+}
+
+func (s *source) Decode(payload []byte, isTask bool) (inbox.Task, error) {
+	if isTask {
+		return s.decodeFinding(payload)
+	}
+	e, err := s.wire.parseEvent(nil, payload)
+	if err != nil {
+		return nil, err
+	}
+	if e.Kind == KindOther && s.cfg.OnOther == nil {
+		return nil, fmt.Errorf("event type %q: %w, and OnOther is not set (or see Wire.EventType)", e.Type, errUndeclared(e.Resource))
+	}
+	e.Account = s.account.Name
+	t := s.newTask(e.Resource, record{e.RecordID, e.UpdatedAt, e.Data})
+	t.event = &e
+	return t, nil
+}
+
+func (s *source) Recover(ctx context.Context, r *inbox.Recovery) error {
+	if s.settings.Client == nil || s.settings.NoCatchUp {
+		return inbox.ErrNotNeeded
+	}
+	return s.reconcile(ctx, r, ReconcileOptions{})
+}

@@ -1,0 +1,139 @@
+package birp
+
+import (
+	"context"
+	"database/sql"
+
+	"github.com/oncekit/oncekit/internal/inbox"
+	"github.com/oncekit/oncekit/internal/wire"
+)
+
+// state is what the receiver stores of a record.
+type state struct {
+	Marks
+	// Version is raised by every task that ends, so that a read which began
+	// before can tell that it may be stale.
+	Version int64 `json:"version"`
+	// ReadFrom is the Version from which the latest applied read began, and
+	// ReadToken tells that read from others.
+	ReadFrom  int64  `json:"read_from,omitzero"`
+	ReadToken uint32 `json:"read_token,omitzero"`
+}
+
+// task applies an event, or something that a reconcile found, to one record.
+type task struct {
+	source   *source
+	resource Resource
+	// record has no raw form if a listing lacked it.
+	record record
+	// event is nil for a finding.
+	event   *Event
+	finding finding
+	// handlers and key are zero if the resource is not held.
+	handlers Handlers
+	key      string
+
+	// askedAt is the Version at which it first asked for a read, or -1.
+	askedAt int64
+	read    *reading
+}
+
+func (s *source) newTask(resource Resource, r record) *task {
+	t := &task{source: s, resource: resource, record: r, askedAt: -1}
+	if handlers, held := s.cfg.Records[resource]; held {
+		t.handlers, t.key = handlers, recordKey(resource, r.id)
+	}
+	return t
+}
+
+func (t *task) Keys() []string {
+	if t.key == "" {
+		return nil
+	}
+	return []string{t.key}
+}
+
+func (t *task) Apply(ctx context.Context, txn inbox.Txn) (inbox.Next, error) {
+	d := Decision{Apply: true}
+	if t.key != "" {
+		var err error
+		if d, err = t.applyRecord(ctx, txn); err != nil || d.Unsure {
+			return inbox.ThenRead, err
+		}
+	}
+	if t.event == nil {
+		return inbox.Done, nil
+	}
+	cfg, step := t.source.cfg, t.event.Kind == KindStep
+	var err error
+	switch {
+	case step && cfg.OnStep != nil:
+		err = cfg.OnStep(ctx, txn.SQL, *t.event)
+	case (step || t.key == "") && cfg.OnOther != nil:
+		err = cfg.OnOther(ctx, txn.SQL, *t.event)
+	}
+	if cfg.After != nil && (step || d.Apply) {
+		return inbox.ThenAfter, err
+	}
+	return inbox.Done, err
+}
+
+func (t *task) After(ctx context.Context) error {
+	if t.source.cfg.After == nil { // It was set when the change committed, but is no longer.
+		return nil
+	}
+	return t.source.cfg.After(ctx, *t.event)
+}
+
+// applyRecord brings the held record up to date. It answers Unsure if that takes
+// a read which it does not have yet, and otherwise Apply unless the task was stale.
+func (t *task) applyRecord(ctx context.Context, txn inbox.Txn) (Decision, error) {
+	var s state
+	if err := wire.Load(txn.Get(t.key), &s); err != nil {
+		return Decision{}, err
+	}
+	before := s.Marks
+	var d Decision
+	if t.event != nil {
+		d = s.Admit(*t.event)
+	} else {
+		d = s.admitListed(t.record)
+	}
+	// Another task's read serves if it began after this one first asked.
+	served := t.askedAt >= 0 && (s.ReadFrom > t.askedAt || (t.read != nil && t.read.token == s.ReadToken))
+	if d.Unsure || served {
+		s.Held, s.UpdatedAt, s.Hash = before.Held, before.UpdatedAt, before.Hash
+	}
+	var err error
+	switch {
+	case served:
+	case !d.Unsure && d.Apply:
+		err = t.tell(ctx, txn.SQL, t.record, before, s.Held)
+	case !d.Unsure:
+	case t.read != nil && t.read.from == s.Version:
+		s.RecordRead(t.read.record.raw, t.read.record.updatedAt)
+		s.ReadFrom, s.ReadToken = t.read.from, t.read.token
+		if t.event != nil || s.Held != before.Held || s.Hash != before.Hash {
+			err = t.tell(ctx, txn.SQL, t.read.record, before, s.Held)
+		}
+	default:
+		// The version stays, or two replicas could spoil each other's reads for ever.
+		if t.askedAt < 0 {
+			t.askedAt = s.Version
+		}
+		return d, inbox.Save(txn, t.key, &s)
+	}
+	if s.Version++; err == nil {
+		err = inbox.Save(txn, t.key, &s)
+	}
+	return Decision{Apply: d.Apply || d.Unsure || served}, err
+}
+
+// tell hands the application a record to hold, or to drop.
+func (t *task) tell(ctx context.Context, tx *sql.Tx, r record, before Marks, held bool) error {
+	account := t.source.account.Name
+	if held {
+		return t.handlers.save(ctx, tx, Record[struct{}]{Account: account, Resource: t.resource, ID: r.id, UpdatedAt: r.updatedAt, Raw: r.raw})
+	}
+	return t.handlers.remove(ctx, tx, Deletion{account, t.resource, t.record.id, !before.Held && before.Alive.IsZero()})
+}

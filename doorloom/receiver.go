@@ -1,0 +1,164 @@
+package doorloom
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"time"
+
+	"github.com/oncekit/oncekit/internal/inbox"
+	"github.com/oncekit/oncekit/internal/signature"
+	"github.com/oncekit/oncekit/internal/wire"
+)
+
+// ReceiverConfig configures a [Receiver]. DB and at least one handler are required.
+//
+// A handler makes its change through tx, which also records the event as done.
+// It may run more than once, but its change commits once. It must return every
+// SQL error, and must not commit or roll back. An error, panic or time-out is
+// retried with backoff, and in the end parks the event.
+//
+// A handler never gets a stale event. A late windowed one comes once for each
+// run of nights that still applies, so replacing its Window is always right.
+type ReceiverConfig struct {
+	// DB is SQLite (modernc.org/sqlite), which is switched to WAL, or PostgreSQL (pgx).
+	DB *sql.DB
+
+	OnAvailability func(ctx context.Context, tx *sql.Tx, e AvailabilityChanged) error
+	OnRates        func(ctx context.Context, tx *sql.Tx, e RatesChanged) error
+	OnRestrictions func(ctx context.Context, tx *sql.Tx, e RestrictionsChanged) error
+	OnInventory    func(ctx context.Context, tx *sql.Tx, e InventoryChanged) error
+	OnProperty     func(ctx context.Context, tx *sql.Tx, e PropertyChanged) error
+	OnBooking      func(ctx context.Context, tx *sql.Tx, e BookingChanged) error
+	// OnOther gets the events that have no handler above, pings aside. Without
+	// it they are finished with no effect.
+	OnOther func(ctx context.Context, tx *sql.Tx, e Event) error
+	// After is for effects outside the database. It runs at least once after the
+	// commit, for each event that was not stale, and gets it whole.
+	After func(ctx context.Context, e Event) error
+
+	// CatchUpInterval is the longest time between catch-ups. The default is 1 minute.
+	CatchUpInterval time.Duration
+	// Logger gets failures at Warn and parked events at Error. The default is slog.Default().
+	Logger *slog.Logger
+	// Clock defaults to the real one. Only its Now is used.
+	Clock   Clock
+	Options ReceiverOptions
+}
+
+// Receiver stores the events of any number of integrations, and applies each
+// once. Replicas may share a PostgreSQL database. It is safe for concurrent use.
+type Receiver struct {
+	cfg   ReceiverConfig
+	inbox *inbox.Inbox
+}
+
+// NewReceiver checks cfg, and creates or upgrades the oncekit_ tables.
+func NewReceiver(ctx context.Context, cfg ReceiverConfig) (*Receiver, error) {
+	if cfg.OnAvailability == nil && cfg.OnRates == nil && cfg.OnRestrictions == nil && cfg.OnInventory == nil &&
+		cfg.OnProperty == nil && cfg.OnBooking == nil && cfg.OnOther == nil && cfg.After == nil {
+		return nil, errors.New("doorloom: the receiver has no handler, and would drop every event")
+	}
+	in, err := inbox.New(ctx, inbox.Config{
+		Vendor: "doorloom", DB: cfg.DB, Logger: cfg.Logger, Clock: cfg.Clock,
+		RecoverInterval: cmp.Or(cfg.CatchUpInterval, time.Minute), Options: cfg.Options,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("doorloom: %w", err)
+	}
+	return &Receiver{cfg, in}, nil
+}
+
+// Account is one integration. Printing it hides the secrets.
+type Account struct {
+	// Name scopes all that is stored of it, so it must stay the same. An
+	// integration that was reset needs a new one.
+	Name string
+	// Client fetches missed events. It is required unless NoCatchUp is set.
+	Client *Client `json:"-"`
+	// Secrets check webhooks; list two while rotating. One is required, unless
+	// Verifier or NoWebhook is set.
+	Secrets []string `json:"-"`
+	// Verifier replaces the check that Secrets would make.
+	Verifier Verifier `json:"-"`
+	// NoWebhook refuses all deliveries, so that events come by catch-up alone.
+	NoWebhook bool
+	// NoCatchUp never calls the API, so that a missed event stays missed.
+	NoCatchUp bool
+}
+
+// Format prints a without its secrets.
+func (a Account) Format(f fmt.State, _ rune) {
+	_, _ = fmt.Fprintf(f, "{Name:%s Secrets:[%d hidden]}", a.Name, len(a.Secrets))
+}
+
+// Add starts serving an account, or replaces the one with its name, and returns
+// its webhook endpoint. The endpoint answers 200 only once the event is
+// committed, and 503 if it cannot be.
+func (r *Receiver) Add(ctx context.Context, account Account) (http.Handler, error) {
+	verify, err := signature.ForAccount(account.Verifier, account.Secrets, r.cfg.Clock, signatureHeader)
+	if account.NoWebhook {
+		verify, err = func(http.Header, []byte) error { return errors.New("the account has NoWebhook set") }, nil
+	}
+	switch {
+	case account.NoWebhook && account.NoCatchUp:
+		err = errors.New("with NoWebhook and NoCatchUp, no event could arrive")
+	case account.Client == nil && !account.NoCatchUp:
+		err = errors.New("a Client is required to fetch missed events, unless NoCatchUp is set")
+	case account.NoCatchUp:
+		account.Client = nil
+	}
+	if err == nil {
+		err = r.inbox.Add(ctx, account.Name, func(a *inbox.Account) inbox.Source {
+			return &source{&r.cfg, a, account.Client, verify}
+		})
+	}
+	if err != nil {
+		return nil, fmt.Errorf("doorloom: add account %.100q: %w", account.Name, err)
+	}
+	return r.Handler(account.Name), nil
+}
+
+// CatchUp queues the account's events from its cursor on. Run does so by itself.
+func (r *Receiver) CatchUp(ctx context.Context, account string) error {
+	a, err := r.inbox.Account(account)
+	if err == nil && a.Source().(*source).client == nil {
+		err = errors.New("it has NoCatchUp set")
+	}
+	if err == nil {
+		err = a.Recover(ctx, a.Source().Recover)
+	}
+	if err != nil {
+		return fmt.Errorf("doorloom: catch up %.100q: %w", account, err)
+	}
+	return nil
+}
+
+// RecordRevision notes the booking that your own write returned, so that an
+// older event does not undo it. Call it first in the transaction that stores the
+// booking, and store it only if the result is true: false means that a later
+// revision has already been applied. It is not for use in a handler.
+func (r *Receiver) RecordRevision(ctx context.Context, tx *sql.Tx, account string, booking Booking) (latest bool, err error) {
+	a, err := r.inbox.Account(account)
+	if err == nil && booking.ID <= 0 {
+		err = errors.New("the booking has no ID")
+	}
+	if key := bookingKey(booking.ID); err == nil {
+		err = a.Edit(ctx, tx, []string{key}, func(txn inbox.Txn) error {
+			var marks Marks
+			if err := wire.Load(txn.Get(key), &marks); err != nil {
+				return err
+			}
+			latest = marks.RecordRevision(booking.Revision)
+			return inbox.Save(txn, key, &marks)
+		})
+	}
+	if err != nil {
+		return false, fmt.Errorf("doorloom: record a revision: %w", err)
+	}
+	return latest, nil
+}

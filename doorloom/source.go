@@ -1,0 +1,41 @@
+package doorloom
+
+import (
+	"net/http"
+
+	"github.com/oncekit/oncekit/internal/inbox"
+	"github.com/oncekit/oncekit/internal/wire"
+)
+
+// source is an account as the inbox sees it.
+type source struct {
+	cfg     *ReceiverConfig
+	account *inbox.Account
+	// client is nil if the account is not caught up.
+	client *Client
+	verify Verifier
+}
+
+func (s *source) Verify(header http.Header, body []byte) error { return s.verify(header, body) }
+
+func (*source) Identify(_ http.Header, body []byte) (inbox.Identity, error) {
+	return identify(body), nil
+}
+
+// identify gives nothing for a body that it cannot read, which is then stored
+// by its bytes and parked with the cause.
+func identify(body []byte) inbox.Identity {
+	var id identity
+	if wire.DecodePage(body, &id) != nil || id.check() != nil {
+		return inbox.Identity{}
+	}
+	return inbox.Identity{ID: string(id.ID), Sequence: id.Sequence.Or(0), Ignore: id.Sequence.Or(0) == 0}
+}
+
+func (s *source) Decode(payload []byte, _ bool) (inbox.Task, error) {
+	event, err := parseEvent(payload, s.account.Name)
+	if err != nil {
+		return nil, err
+	}
+	return newTask(s.cfg, event), nil
+}
