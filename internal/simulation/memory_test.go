@@ -1,0 +1,57 @@
+package simulation
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"net/http/httptest"
+
+	"github.com/stretchr/testify/require"
+)
+
+// memory is the base of a mirror that has no database and one replica.
+type memory struct {
+	*stage
+	held   state
+	queue  []message
+	handle func(context.Context, message) error
+	// stored has ordering state, which is kept as JSON between its uses.
+	stored map[string][]byte
+}
+
+func newMemory(s *stage, handle func(context.Context, message) error) *memory {
+	return &memory{stage: s, held: state{}, handle: handle, stored: map[string][]byte{}}
+}
+
+func (m *memory) accept(_ int, event message) { m.queue = append(m.queue, event) }
+
+func (m *memory) apply(ctx context.Context, _ int) error {
+	for _, event := range m.queue {
+		require.NoError(m.t, m.handle(ctx, event))
+	}
+	m.queue = nil
+	return nil
+}
+
+func (m *memory) state() state { return m.held }
+
+// edit loads the value under a key, and stores what change makes of it.
+func edit[T any](m *memory, key string, change func(*T)) {
+	var value T
+	if data := m.stored[key]; data != nil {
+		require.NoError(m.t, json.Unmarshal(data, &value))
+	}
+	change(&value)
+	data, err := json.Marshal(value)
+	require.NoError(m.t, err)
+	m.stored[key] = data
+}
+
+// direct calls a fake on the caller's goroutine, which spares a connection for each history.
+type direct struct{ http.Handler }
+
+func (d direct) RoundTrip(r *http.Request) (*http.Response, error) {
+	reply := httptest.NewRecorder()
+	d.ServeHTTP(reply, r)
+	return reply.Result(), nil
+}
