@@ -84,11 +84,13 @@ func (m birpMemory) read(ctx context.Context, resource birp.Resource, id string)
 }
 
 // survey visits every listed record, and as gone each held one that is not listed.
-func (m birpMemory) survey(ctx context.Context, visit func(birp.Resource, birpRecord)) {
+func (m birpMemory) survey(ctx context.Context, visit func(birp.Resource, birpRecord)) error {
 	for _, resource := range []birp.Resource{birp.Order, birp.StockLevel} {
 		missing := maps.Clone(m.held)
 		for raw, err := range birp.List[json.RawMessage](ctx, m.client, resource, birp.ListParams{}) {
-			require.NoError(m.t, err)
+			if err != nil {
+				return err
+			}
 			r := m.decode(raw)
 			delete(missing, recordFact(resource, r.ID))
 			visit(resource, r)
@@ -99,6 +101,7 @@ func (m birpMemory) survey(ctx context.Context, visit func(birp.Resource, birpRe
 			}
 		}
 	}
+	return nil
 }
 
 func (m birpMemory) hold(resource birp.Resource, id string, raw json.RawMessage) {
@@ -142,8 +145,7 @@ func (h *birpHelpers) recordRead(resource birp.Resource, r birpRecord) {
 
 // catchUp takes each row as a read, since no event is admitted meanwhile.
 func (h *birpHelpers) catchUp(ctx context.Context, _ int, _ bool) error {
-	h.survey(ctx, h.recordRead)
-	return nil
+	return h.survey(ctx, h.recordRead)
 }
 
 type birpReceivers struct {

@@ -45,7 +45,7 @@ func birpHistories(s scope) *rapid.Generator[history[birpSetup, birpChange]] {
 	return histories(s, setup, func(t *rapid.T, _ network) birpChange {
 		return birpChange{
 			oneOf(t, "put", "delete", "put", "external ids", "step"),
-			oneOf(t, "order", "order", "stock_level"), oneOf(t, "a", "a", "b", "c"),
+			oneOf(t, "order", "stock_level"), oneOf(t, "a", "a", "b", "c"),
 		}
 	})
 }

@@ -71,7 +71,9 @@ func doorloomFacts(s *stage, event doorloom.Event) state {
 		set("units", liveUnits(e.Units))
 	case doorloom.PropertyChanged:
 		var property struct{ Name string }
-		assert.NoError(s.t, json.Unmarshal(e.Data, &property))
+		if err := json.Unmarshal(e.Data, &property); err != nil {
+			s.t.Error(err)
+		}
 		set("name", property.Name)
 	case doorloom.BookingChanged:
 		b := e.Booking
@@ -116,13 +118,15 @@ func newDoorloomMemory(v *doorloomVendor, rule func(doorloom.Event)) doorloomMem
 }
 
 // replay returns the last sequence that was listed.
-func (m doorloomMemory) replay(ctx context.Context, after int64) (through int64) {
+func (m doorloomMemory) replay(ctx context.Context, after int64) (through int64, err error) {
 	for e, err := range m.client.Events.List(ctx, after) {
-		require.NoError(m.t, err)
+		if err != nil {
+			return through, err
+		}
 		m.rule(e)
 		through = e.Meta().Sequence
 	}
-	return through
+	return through, nil
 }
 
 // doorloomHelpers uses Marks and Cursor alone: it does not even skip repeats by id.
@@ -154,7 +158,10 @@ func (h *doorloomHelpers) admit(e doorloom.Event) {
 func (h *doorloomHelpers) catchUp(ctx context.Context, _ int, _ bool) error {
 	var from int64
 	edit(h.memory, "cursor", func(c *doorloom.Cursor) { from = c.Position })
-	through := h.replay(ctx, from)
+	through, err := h.replay(ctx, from)
+	if err != nil {
+		return err
+	}
 	edit(h.memory, "cursor", func(c *doorloom.Cursor) {
 		c.Pass(through)
 		require.Equal(h.t, c.Highest, c.Position, "a gap outlasted the listing")

@@ -162,10 +162,10 @@ func (d drawer[C]) timed(t *rapid.T) timed[C] {
 }
 
 func (d drawer[C]) race(t *rapid.T) *race[C] {
-	if d.scope == deliveriesOnly || !coin(t) {
+	if d.scope == deliveriesOnly || !oneOf(t, false, true, true, true, true) {
 		return nil
 	}
-	r := &race[C]{Changes: rapid.SliceOfN(rapid.Custom(d.timed), 1, 3).Draw(t, "")}
+	r := &race[C]{Changes: rapid.SliceOfN(rapid.Custom(d.timed), 1, 2).Draw(t, "")}
 	if d.scope == withFailures {
 		r.Overtake, r.Stop = oneOf(t, true, true, false), oneOf(t, false, false, false, false, true)
 	}

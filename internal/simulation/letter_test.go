@@ -97,8 +97,8 @@ func (l *doorloomLetter) admit(e doorloom.Event) {
 }
 
 func (l *doorloomLetter) catchUp(ctx context.Context, _ int, _ bool) error {
-	l.replay(ctx, l.highest)
-	return nil
+	_, err := l.replay(ctx, l.highest)
+	return err
 }
 
 // birpLetter follows BIRP's page, and takes the safer reading where there are
@@ -149,13 +149,12 @@ func (l *birpLetter) catchUp(ctx context.Context, _ int, _ bool) error {
 		}
 		first, err := birp.ParseEvent(nil, sent.Body)
 		require.NoError(l.t, err)
-		l.survey(ctx, func(resource birp.Resource, r birpRecord) {
+		return l.survey(ctx, func(resource birp.Resource, r birpRecord) {
 			idsDiffer := r.raw == nil || l.held[recordFact(resource, r.ID)] == ""
 			if idsDiffer || resource == birp.StockLevel || !r.UpdatedAt.Before(first.OccurredAt) {
 				l.hold(resource, r.ID, r.raw)
 			}
 		})
-		break
 	}
 	return nil
 }

@@ -27,7 +27,9 @@ func (m *memory) accept(_ int, event message) { m.queue = append(m.queue, event)
 
 func (m *memory) apply(ctx context.Context, _ int) error {
 	for _, event := range m.queue {
-		require.NoError(m.t, m.handle(ctx, event))
+		if err := m.handle(ctx, event); err != nil {
+			return err
+		}
 	}
 	m.queue = nil
 	return nil

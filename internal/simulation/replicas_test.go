@@ -52,9 +52,9 @@ func checkReceivers(t *testing.T, expected []string, property func(*stage, *data
 			_, err := db.pools[0].ExecContext(t.Context(), statement)
 			require.NoError(t, err)
 		}
-		n := size{quick: 60, long: 2000}
+		n := size{quick: 100, long: 2000}
 		if d.IsPostgres() {
-			n = size{quick: 20, long: 300}
+			n = size{quick: 30, long: 300}
 		}
 		check(t, n, expected, func(t *rapid.T, seen *tally) { property(newStage(t, seen), db) })
 	})
@@ -102,7 +102,7 @@ func (r *replicas[R]) apply(ctx context.Context, replica int) error {
 }
 
 // overtake cannot wait for Drain, which waits for the other replica, so it
-// watches the queue shrink. Giving up on that only makes the race milder.
+// watches the queue shrink and come to rest. A wrong guess only makes the race milder.
 func (r *replicas[R]) overtake(replica int, deliver func()) (wait func()) {
 	before := r.stats(replica).Pending
 	deliver()
@@ -113,8 +113,12 @@ func (r *replicas[R]) overtake(replica int, deliver func()) (wait func()) {
 		defer cancel()
 		_ = r.apply(ctx, replica) // What fails stays queued for the end of the round.
 	}()
-	for range 30 {
-		if r.stats(replica).Pending <= before {
+	for polls, steady, last := 0, 0, int64(-1); polls < 50; polls++ {
+		pending := r.stats(replica).Pending
+		if steady++; pending != last || pending > before {
+			steady, last = 0, pending
+		}
+		if steady == 4 {
 			r.seen.add("replies overtaken by the other replica")
 			break
 		}
@@ -125,7 +129,8 @@ func (r *replicas[R]) overtake(replica int, deliver func()) (wait func()) {
 
 func (r *replicas[R]) stats(replica int) doorloom.Stats {
 	all, err := r.receivers[replica].Stats(r.t.Context())
-	if !assert.NoError(r.t, err) || !assert.Len(r.t, all, 1) {
+	if err != nil || len(all) != 1 {
+		r.t.Errorf("Stats gave %v, %v", all, err)
 		return doorloom.Stats{}
 	}
 	return all[0]
