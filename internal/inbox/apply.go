@@ -86,14 +86,15 @@ func (e *engine) apply(batch []*job) {
 		}
 		e.giveBack(batch[ran+1:], false)
 	case a.phase == running && ran < len(batch):
+		// The rest go to other workers. Those before it are rerun at once, since in
+		// a new batch they could meet failure after failure.
+		e.giveBack(batch[ran+1:], false)
 		if errors.Is(err, errAbandoned) {
 			e.fail(batch[ran], err)
-			e.apply(batch[:ran])
 		} else {
-			e.apply(batch[:ran])
-			e.apply(batch[ran : ran+1])
+			e.giveBack(batch[ran:ran+1], true)
 		}
-		e.giveBack(batch[ran+1:], false)
+		e.apply(batch[:ran])
 	default:
 		e.giveBack(batch, true)
 	}

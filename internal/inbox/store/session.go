@@ -51,18 +51,19 @@ func (s session) query(query string, args ...any) (*sql.Rows, error) {
 }
 
 // scanWhile hands each row to next, until it returns false.
-func scanWhile[T any](s session, fields func(*T) []any, next func(T) bool, query string, args ...any) error {
+func scanWhile[T any](s session, fields func(*T) []any, next func(T) bool, query string, args ...any) (err error) {
 	rows, err := s.query(query, args...)
 	if err != nil {
 		return err
 	}
+	defer func() { err = errors.Join(err, rows.Close()) }()
 	var row T
 	for places := fields(&row); rows.Next(); {
 		if err = rows.Scan(places...); err != nil || !next(row) {
 			break
 		}
 	}
-	return errors.Join(err, rows.Err(), rows.Close())
+	return errors.Join(err, rows.Err())
 }
 
 func scanAll[T any](s session, fields func(*T) []any, query string, args ...any) (all []T, err error) {
@@ -148,7 +149,7 @@ func (s *Store) InTx(ctx context.Context, fn func(*Tx) error) error {
 // Alive fails if a handler has ended the transaction without saying so.
 func (tx *Tx) Alive() error {
 	// Binding a statement is the one way to ask database/sql that costs no round trip.
-	if err := tx.SQL.StmtContext(context.Background(), &sql.Stmt{}).Close(); errors.Is(err, sql.ErrTxDone) {
+	if err := tx.SQL.StmtContext(context.Background(), &sql.Stmt{}).Close(); errors.Is(err, sql.ErrTxDone) { //nolint:sqlclosecheck // Close returns the answer.
 		return err
 	}
 	return tx.dialect.alive(tx)

@@ -159,7 +159,7 @@ func (d *sqlite) statement(s session, query string, args []any) statement {
 		st.text = toSQLite(query)
 	} else if inTx {
 		if s.prepared[query] == nil {
-			s.prepared[query] = tx.StmtContext(st.ctx, st.stmt) //nolint:sqlclosecheck // It closes with tx.
+			s.prepared[query] = tx.StmtContext(st.ctx, st.stmt)
 		}
 		st.stmt = s.prepared[query]
 	}
