@@ -96,6 +96,7 @@ func (t *task) applyRecord(ctx context.Context, txn inbox.Txn) (Decision, error)
 	var d Decision
 	if t.event != nil {
 		d = s.Admit(*t.event)
+		d.Unsure = d.Unsure || (d.Apply && t.unexpectedStep())
 	} else {
 		d = s.admitListed(t.record)
 	}
@@ -127,6 +128,13 @@ func (t *task) applyRecord(ctx context.Context, txn inbox.Txn) (Decision, error)
 		err = inbox.Save(txn, t.key, &s)
 	}
 	return Decision{Apply: d.Apply || d.Unsure || served}, err
+}
+
+// unexpectedStep reports a step that BIRP does not document and that no handler
+// sees. It may be a deletion by another name than the one assumed.
+func (t *task) unexpectedStep() bool {
+	cfg := t.source.cfg
+	return t.event.Kind == KindStep && t.event.Type != "order.confirmed" && cfg.OnStep == nil && cfg.OnOther == nil
 }
 
 // tell hands the application a record to hold, or to drop.
