@@ -1,0 +1,92 @@
+//go:build unix
+
+package crash
+
+import (
+	"flag"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/oncekit/oncekit/internal/testdb"
+)
+
+var (
+	kills = flag.Int("kills", 10, "how many times to kill a mirror under load")
+	seed  = flag.Uint64("seed", 1, "the seed of the vendors' history and of the waits between kills")
+)
+
+// killsPerServerCrash spreads PostgreSQL's own crashes over a run. There is at least one.
+const killsPerServerCrash = 20
+
+func TestKilledMirrorLosesAndRepeatsNothingOnSQLite(t *testing.T) {
+	survive(t, testdb.SQLite(t), 1, nil)
+}
+
+func TestKilledReplicasAndServerLoseAndRepeatNothingOnPostgres(t *testing.T) {
+	testdb.Postgres(t) // It skips the test where PostgreSQL is not to be tested.
+	const cluster = "../testdb/cluster"
+	dir := output(t, cluster, "start")
+	t.Cleanup(func() { output(t, cluster, "stop", dir) })
+	url, err := os.ReadFile(filepath.Join(filepath.Clean(dir), "url"))
+	require.NoError(t, err)
+
+	d := testdb.Database{Driver: "pgx", Source: strings.TrimSpace(string(url))}
+	survive(t, d, 3, func() { output(t, cluster, "crash", dir) })
+}
+
+// survive kills mirrors at random under load, and then checks what they hold.
+func survive(t *testing.T, d testdb.Database, replicaCount int, crashServer func()) {
+	v, binary := newVendors(t), buildMirror(t)
+	replicas := make([]*replica, replicaCount)
+	for i := range replicas {
+		replicas[i] = newReplica(t, binary, d.Source, v.env)
+		replicas[i].start()
+	}
+	for _, r := range replicas {
+		r.awaitListening()
+	}
+	// With no connection left open, each start finds the files as the kill left them.
+	db := d.Open(t)
+	db.SetMaxIdleConns(0)
+	require.EventuallyWithT(t, func(c *assert.CollectT) { auditBookings(c, d, db) }, patience, 10*time.Millisecond)
+
+	load, random := startLoad(t, v, replicas), seeded(1<<32)
+	pause := func(most time.Duration) { time.Sleep(time.Duration(random.Int64N(int64(most)))) }
+	var duringStart, serverCrashes int
+	for kill := range *kills {
+		r, before := replicas[random.IntN(len(replicas))], load.acknowledged.Load()
+		pause(400 * time.Millisecond)
+		if crashServer != nil && kill%killsPerServerCrash == min(*kills, killsPerServerCrash)/2 {
+			crashServer()
+			serverCrashes++
+		}
+		underLoad := func() bool { return load.acknowledged.Load() > before && r.inFlight.Load() > 0 }
+		require.Eventually(t, underLoad, patience, time.Millisecond, "no delivery is being taken")
+		r.kill()
+		if r.start(); random.IntN(5) == 0 {
+			pause(20 * time.Millisecond)
+			r.kill()
+			r.start()
+			duringStart++
+		}
+		r.awaitListening()
+	}
+	load.finish()
+	t.Logf("%d kills under load, %d more just after a start, %d server crashes; %d deliveries acknowledged, %d attempts failed",
+		*kills, duringStart, serverCrashes, load.acknowledged.Load(), load.retried.Load())
+
+	require.EventuallyWithT(t, func(c *assert.CollectT) { assert.Zero(c, replicas[0].health(c).Pending) }, patience, 100*time.Millisecond)
+	for _, r := range replicas {
+		assert.Equal(t, totals{}, r.health(t))
+	}
+	for _, r := range replicas {
+		r.terminate()
+	}
+	verify(t, db, v)
+}

@@ -1,0 +1,13 @@
+// Package crash kills examples/mirror with SIGKILL while both fake vendors send it
+// events, and checks that no acknowledged event is lost or applied twice. It has
+// only tests. The short form runs by default, and -kills gives a longer one:
+//
+//	go test ./internal/crash -v -run SQLite -kills 200
+//	go test ./internal/crash -v -run Postgres -kills 60
+//
+// No recovery can hide a loss: Doorloom has no API key, BIRP's listings fail, and
+// nine events in ten are never sent again after their first 2xx.
+//
+// SIGKILL and an immediate restart lose what a process holds, but not what the
+// kernel does, so these tests say nothing of a power cut.
+package crash
