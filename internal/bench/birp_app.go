@@ -1,0 +1,34 @@
+package main
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"net/http"
+
+	"github.com/oncekit/oncekit/birp"
+)
+
+// newBIRPApp mirrors one resource of api, and reconciles only when it is told to.
+func newBIRPApp(ctx context.Context, d *database, resource birp.Resource, api http.Handler) (a birpApp, err error) {
+	if a.mirror, err = newMirror(ctx, d); err != nil {
+		return a, err
+	}
+	handlers := birp.Handle(
+		func(ctx context.Context, tx *sql.Tx, r birp.Record[record]) error {
+			return a.save(ctx, tx, change{r.Data.ID, r.Data.Quantity, r.Data.ID})
+		},
+		func(context.Context, *sql.Tx, birp.Deletion) error {
+			a.enter()
+			return birp.Park(errors.New("nothing was deleted"))
+		})
+	if a.receiver, err = birp.NewReceiver(ctx, birp.ReceiverConfig{DB: d.DB, Records: map[birp.Resource]birp.Handlers{resource: handlers}}); err != nil {
+		return a, err
+	}
+	client, err := birpClient(d.serve(api))
+	if err != nil {
+		return a, err
+	}
+	a.hook, err = a.receiver.Add(ctx, birp.Account{Name: account, Client: client, Secrets: []string{secret}, NoCatchUp: true})
+	return a, err
+}

@@ -1,0 +1,66 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+)
+
+func togetherJobs(s settings) (jobs []job) {
+	for _, e := range s.engines() {
+		add := func(t together, n int, goal target) {
+			jobs = append(jobs, single(fmt.Sprintf("together/%s/%d", e.name, t.senders), goal,
+				e.on(ours, n, poolSize, t.oncekit), e.on("hand-written", n, e.peerPool(), t.handWritten)))
+		}
+		add(together{senders}, s.pick(6_400, 1_920), target{faster, either(e, 1.0, 2)})
+		add(together{1}, 1_000, target{})
+	}
+	return jobs
+}
+
+// together accepts events over HTTP, and ends when all are applied.
+type together struct{ senders int }
+
+func (t together) send(ctx context.Context, d *database, hook http.Handler, all []delivery) error {
+	client, url := pooledClient(), d.serve(hook)
+	return inParallel(ctx, t.senders, len(all), func(ctx context.Context, i int) error {
+		_, err := post(ctx, client, url, all[i].header, all[i].body)
+		return err
+	})
+}
+
+func (t together) oncekit(ctx context.Context, d *database, n int) (sample, error) {
+	app, err := newDoorloomApp(ctx, d)
+	if err != nil {
+		return nil, err
+	}
+	all := small.deliveries(n)
+	return app.apply(ctx, timed, n, tallyOf(0, n, small.nights), func(ctx context.Context) error { return t.send(ctx, d, app.hook, all) })
+}
+
+func (t together) handWritten(ctx context.Context, d *database, n int) (sample, error) {
+	h, err := newHandWritten(ctx, d)
+	if err != nil {
+		return nil, err
+	}
+	hook, err := peerHook(h.handle)
+	if err != nil {
+		return nil, err
+	}
+	all, want := small.deliveries(n), tallyOf(0, n, small.nights)
+	got, err := timed(ctx, n, func(ctx context.Context) error {
+		if err := t.send(ctx, d, hook, all); err != nil {
+			return err
+		}
+		return h.await(ctx, want)
+	})
+	if err != nil {
+		return nil, err
+	}
+	// A repeat, and a new event that is older than its night's mark, change nothing.
+	stale := small.availability(1)
+	stale.sequence = 0
+	err = errors.Join(all[0].to(ctx, hook), signed(doorloomHeader, stale.body()).to(ctx, hook))
+	return got, errors.Join(err, h.await(ctx, want))
+}
