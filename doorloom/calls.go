@@ -48,7 +48,7 @@ func WithResponse(r *Response) CallOption { return transport.WithResponse(r) }
 type Response = transport.Response
 
 // Error is any failed call. Its text holds no credential, no query and no
-// string of the request's body but ids. Its fields are:
+// string of the request's body. Its fields are:
 //
 //	Method, Path  string
 //	Status        int    // of the last reply; 0 if there was none

@@ -62,7 +62,9 @@ func (c *call) run(ctx context.Context) error {
 	}
 	// The outcome is read from the call, since the loop drops the last reply
 	// when its context ends.
-	_, _ = c.loop.Do(req) //nolint:bodyclose // The attempt has read and closed it.
+	if resp, _ := c.loop.Do(req); resp != nil {
+		_ = resp.Body.Close() // stops the timer of the caller's http.Client
+	}
 	if c.last.err != nil || c.last.Status/100 != 2 {
 		if c.stopped == nil && c.transient {
 			c.stopped = ctx.Err()
@@ -97,8 +99,8 @@ func (c *call) build(ctx context.Context) (*retryablehttp.Request, error) {
 	if err != nil {
 		return nil, err
 	}
-	header := make(http.Header, len(c.Client.header)+2)
-	maps.Copy(header, c.Client.header)
+	header := http.Header{}
+	c.addHeaders(header)
 	plain := http.Request{Method: c.req.Method, URL: target, Header: header}
 	req := &retryablehttp.Request{Request: plain.WithContext(ctx)}
 	if c.req.Body != nil {
@@ -107,7 +109,7 @@ func (c *call) build(ctx context.Context) (*retryablehttp.Request, error) {
 			return nil, err
 		}
 	}
-	maps.Copy(header, c.Options.header)
+	maps.Copy(header, c.header)
 	maps.Copy(header, c.req.Header)
 	if !c.req.Keyed {
 		c.key = ""

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"math"
 	"net/http"
 	"net/netip"
@@ -94,11 +95,12 @@ const (
 
 // Client makes calls to one vendor. It is safe for concurrent use.
 type Client struct {
-	cfg     Config
-	base    *url.URL
-	header  http.Header
-	secrets *strings.Replacer
-	loop    *retryablehttp.Client
+	cfg  Config
+	base *url.URL
+	loop *retryablehttp.Client
+	// Only these two hold the credential, because fmt cannot look inside a func.
+	addHeaders func(to http.Header)
+	redact     func(text string) string
 }
 
 // sharedTransport keeps enough idle connections that a busy caller opens no new ones.
@@ -137,7 +139,11 @@ func New(cfg Config) (*Client, error) {
 	} else {
 		header.Set("Authorization", "Bearer "+key)
 	}
-	return &Client{cfg, base, header, strings.NewReplacer(key, hidden), newLoop(cfg.HTTPClient)}, nil
+	return &Client{
+		cfg: cfg, base: base, loop: newLoop(cfg.HTTPClient),
+		addHeaders: func(to http.Header) { maps.Copy(to, header) },
+		redact:     func(text string) string { return strings.ReplaceAll(text, key, hidden) },
+	}, nil
 }
 
 // newLoop hands every decision of the retry loop to the call in the request's
@@ -187,6 +193,3 @@ func Describe(f fmt.State, baseURL string, retry RetryPolicy) {
 	}
 	_, _ = fmt.Fprintf(f, "{APIKey:%s BaseURL:%s Retry:%+v}", hidden, shown, retry)
 }
-
-// Format prints c without its credential.
-func (c *Client) Format(f fmt.State, _ rune) { Describe(f, c.base.String(), c.cfg.Retry) }

@@ -5,7 +5,9 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 	"unicode"
@@ -66,6 +68,9 @@ func (e *Error) Error() string {
 	return text
 }
 
+// GoString keeps Message and Body, which may hold a guest's details, out of %#v.
+func (e *Error) GoString() string { return e.Error() }
+
 // Unwrap returns the vendor's typed error and whatever ended the call.
 func (e *Error) Unwrap() []error { return e.causes }
 
@@ -91,20 +96,25 @@ func (c *call) path() string {
 func (c *call) fail(cause error) error {
 	e := &Error{
 		Method: oneLine(c.req.Method), Path: c.path(), Status: c.last.Status,
-		Code: c.secrets.Replace(c.verdict.Code), Message: c.secrets.Replace(c.verdict.Message),
-		Header: c.last.Header, Body: []byte(c.secrets.Replace(string(c.last.Body))),
+		Code: c.redact(c.verdict.Code), Message: c.redact(c.verdict.Message),
+		Header: c.last.Header.Clone(), Body: []byte(c.redact(string(c.last.Body))),
 		Attempts: c.attempts, Replayed: c.last.Replayed, Key: c.key,
 		outcome: c.outcome(), transient: c.transient,
 	}
+	for _, values := range e.Header {
+		for i, text := range values {
+			values[i] = c.redact(text)
+		}
+	}
 	var parts []string
 	if e.Status != 0 {
-		message := cmp.Or(withoutEchoes(e.Message, c.req.Body), http.StatusText(e.Status))
+		message := cmp.Or(withoutEchoes(e.Message, c.req), http.StatusText(e.Status))
 		parts = append(parts, strings.Join(strings.Fields(fmt.Sprintf("%d %.100s %.300s", e.Status, e.Code, message)), " "))
 	}
 	for _, err := range []error{c.verdict.Err, cause, c.stopped} {
 		if err != nil && !slices.ContainsFunc(e.causes, func(known error) bool { return errors.Is(known, err) }) {
 			e.causes = append(e.causes, err)
-			parts = append(parts, c.secrets.Replace(err.Error()))
+			parts = append(parts, c.redact(err.Error()))
 		}
 	}
 	e.summary = oneLine(strings.Join(parts, ": "))
@@ -125,28 +135,29 @@ func (c *call) outcome() error {
 	return ErrNoWork
 }
 
-// withoutEchoes hides the request's own strings, ids aside, in a vendor's
+// withoutEchoes hides the strings of the request's query and body in a vendor's
 // message: they may be a guest's details, and error text ends up in logs.
-func withoutEchoes(message string, request []byte) string {
-	var sent []string
-	dec := jsontext.NewDecoder(bytes.NewReader(request))
+func withoutEchoes(message string, req Request) string {
+	_, query, _ := strings.Cut(req.Path, "?")
+	values, _ := url.ParseQuery(query)
+	sent := slices.Concat(slices.Collect(maps.Values(values))...)
+	dec := jsontext.NewDecoder(bytes.NewReader(req.Body))
 	for {
 		token, err := dec.ReadToken()
 		if err != nil {
 			break
 		}
 		container, index := dec.StackIndex(dec.StackDepth())
-		if token.Kind() != '"' || (container == '{' && index%2 == 1) {
-			continue
-		}
-		if text := token.String(); len(text) > 2 && !strings.HasSuffix(dec.StackPointer().LastToken(), "_id") {
-			sent = append(sent, text)
+		if isName := container == '{' && index%2 == 1; token.Kind() == '"' && !isName {
+			sent = append(sent, token.String())
 		}
 	}
 	slices.SortFunc(sent, func(a, b string) int { return len(b) - len(a) })
 	var pairs []string
 	for _, text := range sent {
-		pairs = append(pairs, text, hidden)
+		if len(text) > 2 {
+			pairs = append(pairs, text, hidden)
+		}
 	}
 	return strings.NewReplacer(pairs...).Replace(message)
 }
@@ -171,19 +182,25 @@ type Failure struct {
 // ReadFailure finds code and message under "error" or at the top level. What
 // it cannot read stays empty: the status and the raw body still tell the story.
 func ReadFailure(body []byte) Failure {
+	outer, nested := readFailure(body)
+	if inner, _ := readFailure(nested); inner.Raw != nil && (inner.Code != "" || outer.Code == "") {
+		return inner
+	}
+	return outer
+}
+
+// readFailure reads one object, and also returns its member "error".
+func readFailure(object []byte) (failure Failure, nested []byte) {
 	var fields struct {
 		Code    wire.Raw `json:"code"`
 		Message wire.Raw `json:"message"`
 		Error   wire.Raw `json:"error"`
 	}
-	if wire.Decode(body, &fields) != nil {
-		return Failure{}
-	}
-	if wire.IsObject(fields.Error) {
-		return ReadFailure(fields.Error)
+	if wire.IsAbsent(object) || wire.Decode(object, &fields) != nil {
+		return Failure{}, nil
 	}
 	var code, message wire.ID
 	_ = code.UnmarshalJSON(fields.Code)
 	_ = message.UnmarshalJSON(fields.Message)
-	return Failure{string(code), string(message), body}
+	return Failure{string(code), string(message), object}, fields.Error
 }

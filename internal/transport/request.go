@@ -63,7 +63,10 @@ func Segment(what, id string) (string, error) {
 	if id == "." || id == ".." {
 		return "", fmt.Errorf("%s may not be %q", what, id)
 	}
-	return url.PathEscape(id), wire.CheckID(what, id)
+	if err := wire.CheckID(what, id); err != nil {
+		return "", err
+	}
+	return url.PathEscape(id), nil
 }
 
 // resolve joins a request's path to the base URL. It refuses the segments with

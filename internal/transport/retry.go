@@ -115,7 +115,7 @@ func (c *call) log(ctx context.Context, again bool) {
 		slog.Int("attempt", c.attempts), slog.Int("status", c.last.Status),
 	}
 	if c.last.err != nil {
-		attrs = append(attrs, slog.String("error", c.secrets.Replace(c.last.err.Error())))
+		attrs = append(attrs, slog.String("error", c.redact(c.last.err.Error())))
 	}
 	if again {
 		c.cfg.Logger.LogAttrs(ctx, slog.LevelInfo, "retrying request", append(attrs, slog.Duration("wait", c.wait))...)

@@ -50,7 +50,11 @@ func (d Date) Compare(other Date) int { return cmp.Compare(d.day, other.day) }
 
 // In returns the start of the day in loc.
 func (d Date) In(loc *time.Location) time.Time {
-	return time.Date(1, time.January, d.day, 0, 0, 0, 0, loc)
+	start := time.Date(1, time.January, d.day, 0, 0, 0, 0, loc)
+	if loc != time.UTC && DateOf(start).day < d.day {
+		_, start = start.ZoneBounds() // The clocks skipped midnight.
+	}
+	return start
 }
 
 // String returns YYYY-MM-DD, or "" for the zero Date.

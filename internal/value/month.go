@@ -18,8 +18,8 @@ func MonthOf(t time.Time) Month { return Month{civil(t.Year(), t.Month(), 1)} }
 // ParseMonth reads YYYY-MM.
 func ParseMonth(s string) (Month, error) {
 	var m Month
-	if err := m.UnmarshalText([]byte(s)); err != nil {
-		return Month{}, fmt.Errorf("%.40q is %w", s, err)
+	if m.UnmarshalText([]byte(s)) != nil || m.IsZero() {
+		return Month{}, fmt.Errorf("%.40q is %w", s, errMonth)
 	}
 	return m, nil
 }
@@ -35,7 +35,9 @@ func (m Month) MarshalText() ([]byte, error) { return []byte(m.String()), nil }
 
 // UnmarshalText implements [encoding.TextUnmarshaler].
 func (m *Month) UnmarshalText(text []byte) error {
-	if m.first.UnmarshalText([]byte(string(text)+"-01")) != nil {
+	if len(text) == 0 {
+		*m = Month{}
+	} else if m.first.UnmarshalText([]byte(string(text)+"-01")) != nil {
 		return errMonth
 	}
 	return nil

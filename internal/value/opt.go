@@ -1,7 +1,6 @@
 package value
 
 import (
-	"bytes"
 	"database/sql/driver"
 	"encoding/json"
 	"errors"
@@ -66,7 +65,7 @@ func (o Opt[T]) Value() (driver.Value, error) {
 }
 
 // MarshalJSON refuses an unset Opt, because null in its place would clear the
-// field at the vendor. For the same reason a nil slice is sent as [].
+// field at the vendor. For the same reason a nil slice or map is sent empty.
 func (o Opt[T]) MarshalJSON() ([]byte, error) {
 	if o.null {
 		return []byte("null"), nil
@@ -74,11 +73,13 @@ func (o Opt[T]) MarshalJSON() ([]byte, error) {
 	if !o.set {
 		return nil, errUnset
 	}
-	data, err := json.Marshal(o.value)
-	if string(data) == "null" && reflect.TypeFor[T]().Kind() == reflect.Slice {
-		return []byte("[]"), nil
+	switch v := reflect.ValueOf(&o.value).Elem(); {
+	case v.Kind() == reflect.Slice && v.IsNil():
+		v.Set(reflect.MakeSlice(v.Type(), 0, 0))
+	case v.Kind() == reflect.Map && v.IsNil():
+		v.Set(reflect.MakeMap(v.Type()))
 	}
-	return data, err
+	return json.Marshal(&o.value)
 }
 
 // UnmarshalJSON serves encoding/json.
@@ -123,7 +124,7 @@ func integer(raw []byte, bits int) (int64, error) {
 			return int64(n), nil
 		}
 	}
-	text, ok := plainDecimal(bytes.Trim(raw, `"`))
+	text, ok := plainDecimal(unquoted(raw))
 	n, err := strconv.ParseInt(Price{text}.String(), 10, bits)
 	if !ok || err != nil {
 		return 0, errInteger

@@ -8,6 +8,8 @@ import (
 	"math/big"
 	"strconv"
 	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // maxDigits bounds the length and the exponent of a number, so that 1e999999999
@@ -65,7 +67,7 @@ func (p *Price) UnmarshalJSON(data []byte) error {
 	if string(data) == "null" {
 		return nil
 	}
-	text, ok := plainDecimal(bytes.Trim(data, `"`))
+	text, ok := plainDecimal(unquoted(data))
 	if !ok {
 		return errNumber
 	}
@@ -83,6 +85,14 @@ func (p *Price) Scan(src any) (err error) {
 	}
 	*p, err = ParsePrice(fmt.Sprint(src))
 	return err
+}
+
+// unquoted returns the text of a JSON string, and any other value as it is.
+func unquoted(value []byte) []byte {
+	if bytes.HasPrefix(value, []byte(`"`)) {
+		value, _ = jsontext.AppendUnquote(nil, value)
+	}
+	return value
 }
 
 // plainDecimal returns a number's shortest form without an exponent, "" for 0.

@@ -7,9 +7,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"time"
 
 	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/oncekit/oncekit/internal/value"
 )
 
 // MaxEventSize is the largest webhook body, in bytes.
@@ -23,18 +26,27 @@ var (
 
 	// A page is only split into rows, so that one bad row does not hide the rest.
 	lenient = jsonv2.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
+
+	// An id or a revision may be spelled in every way that an optional count may.
+	wholeNumbers = jsonv2.WithUnmarshalers(jsonv2.UnmarshalFromFunc(func(dec *jsontext.Decoder, n *int64) error {
+		var read value.Opt[int64]
+		err := read.UnmarshalJSONFrom(dec)
+		*n = read.Or(0)
+		return err
+	}))
 )
 
 // Raw is a JSON value that has not been decoded.
 type Raw = jsontext.Value
 
-// Trim drops a byte order mark, which RFC 8259 lets a reader ignore.
-func Trim(data []byte) []byte { return bytes.TrimPrefix(data, []byte("\xef\xbb\xbf")) }
+// Trim drops byte order marks, which RFC 8259 lets a reader ignore. Trimming
+// again changes nothing, so a [Span] of the result stays right.
+func Trim(data []byte) []byte { return bytes.TrimLeft(data, "\ufeff") }
 
 // Decode reads data into one of the SDK's own types. Repeated names and
 // invalid UTF-8 are ambiguous, and so are errors, as is nesting past 10,000.
 func Decode[T any](data []byte, into *T) error {
-	return describe(jsonv2.Unmarshal(Trim(data), into))
+	return describe(jsonv2.Unmarshal(Trim(data), into, wholeNumbers))
 }
 
 // DecodePage is Decode for a list whose rows stay raw and are checked singly.
@@ -55,6 +67,9 @@ func DecodeCallers(data []byte, into any) error {
 	err := json.Unmarshal(Trim(data), into)
 	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		return fmt.Errorf("field %q does not fit the Go type %s", mismatch.Field, mismatch.Type)
+	}
+	if mismatch, ok := errors.AsType[*time.ParseError](err); ok {
+		return fmt.Errorf("a time is not of the form %s", mismatch.Layout)
 	}
 	return err
 }
