@@ -28,9 +28,9 @@ func Get[T any](ctx context.Context, c *Client, resource Resource, id string, op
 }
 
 func (c *Client) get(ctx context.Context, resource Resource, id string, opts []CallOption, read func(json.RawMessage) error) error {
-	endpoint, declared := c.wire.endpoint(resource)
+	endpoint, _ := c.wire.endpoint(resource)
 	segment, invalid := transport.Segment("the id", id)
-	if !declared {
+	if endpoint.Path == "" {
 		invalid = errUndeclared(resource)
 	}
 	req := transport.Request{Method: http.MethodGet, Path: endpoint.Path + "/" + segment, Invalid: invalid}
@@ -93,12 +93,12 @@ func List[T any](ctx context.Context, c *Client, resource Resource, params ListP
 
 func (c *Client) pages(ctx context.Context, resource Resource, params ListParams, opts []CallOption) iter.Seq2[[]json.RawMessage, error] {
 	return func(yield func([]json.RawMessage, error) bool) {
-		endpoint, declared := c.wire.endpoint(resource)
+		endpoint, _ := c.wire.endpoint(resource)
 		req := transport.Request{Method: http.MethodGet}
 		first := url.Values{}
 		maps.Copy(first, params.Query)
 		switch {
-		case !declared:
+		case endpoint.Path == "":
 			req.Invalid = errUndeclared(resource)
 		case params.UpdatedSince.IsZero():
 		case endpoint.Untimed:

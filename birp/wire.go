@@ -26,7 +26,8 @@ const (
 	StockLevel Resource = "stock_level"
 )
 
-// Endpoint declares a resource.
+// Endpoint declares a resource. For one that needs no declaring, a zero field
+// keeps the assumption.
 type Endpoint struct {
 	// Path lists the records, such as "/customers". One record is at Path/{id}.
 	Path string
@@ -72,15 +73,14 @@ type Wire struct {
 }
 
 func (w *Wire) endpoint(resource Resource) (Endpoint, bool) {
-	endpoint, ok := w.Resources[resource]
-	if !ok {
-		endpoint, ok = assumedEndpoints[resource]
-	}
-	return endpoint, ok
+	endpoint, declared := w.Resources[resource]
+	assumed, known := assumedEndpoints[resource]
+	endpoint.Path, endpoint.Untimed = cmp.Or(endpoint.Path, assumed.Path), endpoint.Untimed || assumed.Untimed
+	return endpoint, declared || known
 }
 
 func errUndeclared(resource Resource) error {
-	return fmt.Errorf("resource %.100q is not declared (see Wire.Resources)", resource)
+	return fmt.Errorf("resource %.100q is not declared with a Path (see Wire.Resources)", resource)
 }
 
 func (w *Wire) goneStatus() int { return cmp.Or(w.GoneStatus, http.StatusNotFound) }
@@ -93,17 +93,28 @@ func (w *Wire) parseTime(name string, raw []byte) (t time.Time, err error) {
 	if w.ParseTime != nil {
 		t, err = w.ParseTime(raw)
 	} else {
-		var text wire.ID
-		_ = text.UnmarshalJSON(raw)
-		// RFC 3339 allows lower case, and a space for the T.
-		if t, err = time.Parse(time.RFC3339, strings.Replace(strings.ToUpper(string(text)), " ", "T", 1)); err != nil {
-			err = errors.New("assumed RFC 3339, with an offset")
-		}
+		t, err = parseRFC3339(raw)
 	}
 	if err != nil {
 		return t, fmt.Errorf("%s: %w (see Wire.ParseTime)", name, err)
 	}
 	return t.UTC(), nil
+}
+
+// parseRFC3339 takes lower case and a space for the T, as the RFC allows, and
+// ISO 8601's offset without a colon.
+func parseRFC3339(raw []byte) (time.Time, error) {
+	var text wire.ID
+	_ = text.UnmarshalJSON(raw)
+	layout := time.RFC3339
+	if strings.LastIndexAny(string(text), "+-") == len(text)-len("+0700") {
+		layout = "2006-01-02T15:04:05-0700"
+	}
+	t, err := time.Parse(layout, strings.Replace(strings.ToUpper(string(text)), " ", "T", 1))
+	if err != nil {
+		return t, errors.New("assumed RFC 3339, with an offset")
+	}
+	return t, nil
 }
 
 func (w *Wire) formatTime(t time.Time) string {

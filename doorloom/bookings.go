@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net/http"
 	"strconv"
 
@@ -81,8 +82,12 @@ func (s *Bookings) fetch(ctx context.Context, req transport.Request, id int64, o
 		err := wire.Decode(raw, &reply)
 		booking := reply.Booking
 		booking.ID, booking.Revision, booking.Raw = cmp.Or(booking.ID, id), reply.Revision.Or(0), raw
-		if err == nil && (booking.ID == 0 || reply.Revision.IsZero()) {
+		switch {
+		case err != nil:
+		case booking.ID == 0 || reply.Revision.IsZero():
 			err = errors.New("the booking has no id or no revision")
+		case id != 0 && booking.ID != id:
+			err = fmt.Errorf("asked for booking %d, but got %d", id, booking.ID)
 		}
 		return booking, err
 	})

@@ -116,7 +116,8 @@ type NightRestriction struct {
 	BlockScope string    `json:"block_scope,omitzero"`
 }
 
-// InventoryChanged is inventory.changed: a property's units.
+// InventoryChanged is inventory.changed: a property's units. Units is nil, as
+// opposed to empty, when Doorloom did not say.
 type InventoryChanged struct {
 	Envelope `json:"-"`
 	Units    []Unit `json:"units"`

@@ -55,11 +55,7 @@ func (s *Events) page(ctx context.Context, after int64, opts []CallOption) (page
 
 func readPage(body []byte, after int64) (eventPage, error) {
 	var reply struct {
-		Data []struct {
-			Event wire.Raw `json:"event"`
-			// Data gives away a row that is itself the event.
-			Data wire.Raw `json:"data"`
-		} `json:"data"`
+		Data   []map[string]wire.Raw `json:"data"`
 		Cursor struct {
 			Next Opt[int64] `json:"next_after_sequence"`
 			More Opt[bool]  `json:"has_more"`
@@ -76,11 +72,22 @@ func readPage(body []byte, after int64) (eventPage, error) {
 		return page, errors.New("has_more is true, but next_after_sequence does not advance")
 	}
 	for _, row := range reply.Data {
-		if !wire.IsAbsent(row.Event) {
-			page.events = append(page.events, row.Event)
-		} else if !wire.IsAbsent(row.Data) {
+		if event := row["event"]; !wire.IsAbsent(event) {
+			page.events = append(page.events, event)
+		} else if hidesEvent(row) {
 			return page, errors.New(`assumed rows of the form {"event": …}`)
 		}
 	}
 	return page, nil
+}
+
+// hidesEvent reports whether a row without "event" is itself an event, or has
+// one under another name. Passing it over would lose that event for good.
+func hidesEvent(row map[string]wire.Raw) bool {
+	for _, member := range row {
+		if wire.Find(member, new(wire.Raw), "data") {
+			return true
+		}
+	}
+	return !wire.IsAbsent(row["data"])
 }
