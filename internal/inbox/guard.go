@@ -62,24 +62,28 @@ func recovered(err *error) {
 // enter comes before a job's handlers run, and returns what must follow them.
 //
 // Nothing can record a crash afterwards, so for a job that was held when a
-// process died one is counted first. From the second, the job runs with no
-// other beside it, so that the next death is surely its own. If the count
-// cannot be written, enter lets go of the job and reports false.
+// process died, one is counted for just as long as its handlers run. From the
+// second, the job runs with no other beside it, so that the next death is surely
+// its own. If the count cannot be written, enter lets go of the job and reports false.
 func (e *engine) enter(j *job) (leave func(), ok bool) {
-	if leave = e.solo.RUnlock; j.Crashes > 1 {
+	unlock := e.solo.RUnlock
+	if j.Crashes > 1 {
 		e.solo.Lock()
-		leave = e.solo.Unlock
+		unlock = e.solo.Unlock
 	} else {
 		e.solo.RLock()
 	}
-	if j.Crashes == 0 || j.counted {
-		return leave, true
+	if j.Crashes == 0 {
+		return unlock, true
 	}
-	if err := e.store.CountCrash(e.working, e.owner, j.ID); err != nil {
-		leave()
+	if err := e.store.SetCrashes(e.working, e.owner, &j.Row, j.Crashes+1); err != nil {
+		unlock()
 		e.lose(j, err)
 		return nil, false
 	}
-	j.counted = true
-	return leave, true
+	return func() {
+		unlock()
+		// This fails, harmlessly, if the row has finished or moved on.
+		_ = e.store.SetCrashes(e.working, e.owner, &j.Row, j.Crashes)
+	}, true
 }

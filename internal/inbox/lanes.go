@@ -17,8 +17,6 @@ type job struct {
 	claimed time.Time
 	// alone gives it a transaction of its own, so that a failure is surely its fault.
 	alone bool
-	// counted is set once a crash has been counted against it in advance.
-	counted bool
 }
 
 // lane holds the jobs of one record, which run in turn.

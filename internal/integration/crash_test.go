@@ -98,3 +98,16 @@ func TestEventThatKillsTheProcessIsParkedAndItsNeighboursAreNot(t *testing.T) {
 		})
 	}
 }
+
+func TestDeathsDuringAReadAreNotCountedAgainstTheEvent(t *testing.T) {
+	eachShop(t, func(t *testing.T, w *world, s *shop) {
+		s.deliver(s.put("stock_level", "s1", 1))
+		w.exec(`UPDATE oncekit_queue SET owner = 2`) // as a dead process leaves it
+		paused, resume := s.pauseReply()
+		w.run(s)
+		<-paused
+		require.Equal(t, []string{"1"}, w.column(`SELECT crashes FROM oncekit_queue`), "only the death that it was held at")
+		resume()
+		eventually(t, s.truth(), w.held)
+	})
+}

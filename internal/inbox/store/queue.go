@@ -165,9 +165,10 @@ func owned(changed int64, err error, want int) error {
 	return err
 }
 
-// CountCrash notes, before a row runs, a crash that its end will take back.
-func (s *Store) CountCrash(ctx context.Context, owner, id int64) error {
-	changed, err := s.change(ctx, `UPDATE oncekit_queue SET crashes = crashes + 1 WHERE id = $1 AND owner = $2`, id, owner)
+// SetCrashes writes a row's count of crashes, if it is still at that stage.
+func (s *Store) SetCrashes(ctx context.Context, owner int64, row *Row, crashes int) error {
+	changed, err := s.change(ctx, `UPDATE oncekit_queue SET crashes = $1 WHERE id = $2 AND owner = $3 AND stage = $4`,
+		crashes, row.ID, owner, row.Stage)
 	return owned(changed, err, 1)
 }
 
