@@ -57,7 +57,7 @@ func (w *Wire) decodeEvent(body []byte) (Event, error) {
 		OccurredAt wire.Raw `json:"occurred_at"`
 		Data       payload  `json:"data"`
 	}
-	if err := wire.DecodeEvent(body, &in); err != nil {
+	if err := wire.DecodeEvent(body, &in, wire.Strict); err != nil {
 		return Event{}, err
 	}
 	e := Event{ID: string(in.ID), Raw: body, Data: in.Data.span.In(body)}

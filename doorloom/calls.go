@@ -58,6 +58,7 @@ type Response = transport.Response
 //	Attempts      int
 //	Replayed      bool   // the vendor answered from its store and ran nothing
 //	Key           string // the idempotency key to resume with, if the call had one
+//	MayHaveRun    bool   // this call itself may have done its write
 type Error = transport.Error
 
 // What an [Error] may match under errors.Is, beside the context's own errors.
@@ -75,6 +76,7 @@ var (
 	ErrNotFound = transport.ErrNotFound
 	// ErrRateLimited is a 429 that the call could not wait out.
 	ErrRateLimited = transport.ErrRateLimited
-	// ErrTooLarge is a reply over 16 MiB, or a webhook body over 4 MiB.
+	// ErrTooLarge is a reply over 16 MiB, a webhook body over 4 MiB, or an event
+	// with over 10,000 nights or units.
 	ErrTooLarge = wire.ErrTooLarge
 )

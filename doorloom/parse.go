@@ -18,12 +18,17 @@ const maxWindow = 366
 
 const typePing = "ping"
 
+const maxElements = 10_000
+
+var boundedLists = wire.Bound[element](maxElements)
+
 // ErrInvalidEvent is an event that cannot be read. The error names the cause.
 var ErrInvalidEvent = wire.ErrInvalidEvent
 
 // ParseEvent decodes a webhook's body, which a [Verifier] must have passed.
 // Unknown types and fields are no error. It refuses a body over 4 MiB, a window
-// over 366 nights, and dates that do not cover their window exactly.
+// over 366 nights, over 10,000 units, and dates that do not cover their window
+// exactly.
 func ParseEvent(body []byte) (Event, error) { return parseEvent(bytes.Clone(body), "") }
 
 // parseEvent keeps body.
@@ -63,7 +68,11 @@ func decodeEvent(body []byte, account string) (Event, error) {
 		Data   payload `json:"data"`
 	}
 	in.Data.eventType = &in.Type
-	if err := cmp.Or(wire.DecodeEvent(body, &in), in.check()); err != nil {
+	opts := wire.Strict
+	if len(body) > maxElements*len("{},") { // Counting costs time, and a shorter body cannot pass the limit.
+		opts = boundedLists
+	}
+	if err := cmp.Or(wire.DecodeEvent(body, &in, opts), in.check()); err != nil {
 		return nil, err
 	}
 	envelope := Envelope{
@@ -74,7 +83,7 @@ func decodeEvent(body []byte, account string) (Event, error) {
 	typed := in.Data.typed
 	if typed == nil { // The data came before the type, or not at all.
 		if typed = newTyped(in.Type); typed != nil && envelope.Data != nil {
-			if err := wire.Decode(envelope.Data, &typed); err != nil {
+			if err := wire.DecodeWith(envelope.Data, &typed, opts); err != nil {
 				return nil, fmt.Errorf("data: %w", err)
 			}
 		}

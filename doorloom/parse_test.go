@@ -210,6 +210,22 @@ func TestWindowOfAllTimeAllocatesNothingLarge(t *testing.T) {
 	}
 }
 
+func TestListOfAMillionElementsIsRefusedInBoundedMemory(t *testing.T) {
+	for name, member := range map[string]string{
+		"availability.changed": "dates", "rates.changed": "dates", "restrictions.changed": "dates", "inventory.changed": "units",
+	} {
+		data := `"data":{"` + member + `":[` + strings.Repeat("null,{},", 500_000) + `{}]}`
+		for _, form := range []string{`{%[1]s,"type":%[2]q,%[3]s}`, `{%[1]s,%[3]s,"type":%[2]q}`} {
+			body := fmt.Appendf(nil, form, sampleHead, name, data)
+			allocated := stub.Allocated(func() { require.ErrorIs(t, errorOnly(doorloom.ParseEvent(body)), doorloom.ErrTooLarge) })
+			assert.Less(t, allocated, uint64(32<<20))
+		}
+	}
+	most := eventSamples()[4]
+	most.data = `{"units":[` + strings.Repeat("{},", 9_999) + `{}]}`
+	assert.Len(t, parsedWithoutRaw(t, most.body()).(doorloom.InventoryChanged).Units, 10_000)
+}
+
 // FuzzParseEvent checks an accepted event against encoding/json's reading, and
 // against its own with the members in another order.
 func FuzzParseEvent(f *testing.F) {
