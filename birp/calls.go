@@ -53,6 +53,7 @@ type Response = transport.Response
 //	Attempts      int
 //	Replayed      bool   // the vendor answered from its store and ran nothing
 //	Key           string // the idempotency key to resume with, if the call had one
+//	MayHaveRun    bool   // this call itself may have done its write
 type Error = transport.Error
 
 // What an [Error] may match under errors.Is, beside the context's own errors.

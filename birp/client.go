@@ -46,6 +46,7 @@ func NewClient(cfg Config) (*Client, error) {
 		APIKey: cfg.APIKey, BaseURL: cfg.BaseURL, HTTPClient: cfg.HTTPClient,
 		Retry: cfg.Retry, Limiter: cfg.Limiter, Logger: cfg.Logger, Clock: cfg.Clock,
 		Authorize: cfg.Wire.Authorize, RateLimitMayWork: cfg.Wire.RateLimitMayWork, Classify: classify,
+		Suspects: map[int]string{http.StatusUnauthorized: "Wire.Authorize"},
 	})
 	if err != nil {
 		return nil, fmt.Errorf("birp: %w", err)

@@ -33,7 +33,7 @@ func (c *Client) get(ctx context.Context, resource Resource, id string, opts []C
 	if endpoint.Path == "" {
 		invalid = errUndeclared(resource)
 	}
-	req := transport.Request{Method: http.MethodGet, Path: endpoint.Path + "/" + segment, Invalid: invalid}
+	req := transport.Request{Method: http.MethodGet, Path: endpoint.Path + "/" + segment, Invalid: invalid, Suspects: readSuspects}
 	req.Decode = func(body []byte) error {
 		raw, err := c.wire.record(body)
 		if err == nil {
@@ -94,7 +94,7 @@ func List[T any](ctx context.Context, c *Client, resource Resource, params ListP
 func (c *Client) pages(ctx context.Context, resource Resource, params ListParams, opts []CallOption) iter.Seq2[[]json.RawMessage, error] {
 	return func(yield func([]json.RawMessage, error) bool) {
 		endpoint, _ := c.wire.endpoint(resource)
-		req := transport.Request{Method: http.MethodGet}
+		req := transport.Request{Method: http.MethodGet, Suspects: listSuspects}
 		first := url.Values{}
 		maps.Copy(first, params.Query)
 		switch {

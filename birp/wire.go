@@ -44,6 +44,16 @@ var assumedEndpoints = map[Resource]Endpoint{
 	StockLevel: {Path: "/stock-levels", Untimed: true},
 }
 
+// The settings that a failed read or list may call for.
+var (
+	readSuspects = map[int]string{http.StatusGone: "Wire.GoneStatus"}
+	listSuspects = map[int]string{
+		http.StatusNotFound:            "Wire.Resources",
+		http.StatusBadRequest:          "Wire.FormatTime and Wire.Page",
+		http.StatusUnprocessableEntity: "Wire.FormatTime and Wire.Page",
+	}
+)
+
 // Wire holds what the SDK assumes of BIRP beyond its documentation. A zero
 // field keeps the assumption.
 type Wire struct {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/oncekit/oncekit/internal/transport"
 	"github.com/oncekit/oncekit/internal/wire"
 )
 
@@ -22,7 +23,8 @@ type BillParams struct {
 // Create makes a room's bill for a month. A second one fails with [ErrResourceExists].
 func (s *Bills) Create(ctx context.Context, params BillParams, opts ...CallOption) (Object, error) {
 	body, err := wire.Encode(&params, params.Extra)
-	return s.client.create(ctx, "/v1/bills", body, cmp.Or(checkRoomMonth(params.RoomID, params.Month), err), opts)
+	err = cmp.Or(checkRoomMonth(params.RoomID, params.Month), err)
+	return s.client.create(ctx, transport.Request{Path: "/v1/bills", Body: body, Invalid: err}, opts)
 }
 
 // MeterReadings is the service behind [Client.MeterReadings].
@@ -41,7 +43,8 @@ type MeterReadingParams struct {
 func (s *MeterReadings) Create(ctx context.Context, params MeterReadingParams, opts ...CallOption) (Object, error) {
 	w := &s.client.wire
 	body, err := wire.Encode(&map[string]string{w.ReadingRoom: params.RoomID, w.ReadingMonth: params.Month.String()}, params.Extra)
-	return s.client.create(ctx, "/v1/meter-readings", body, cmp.Or(checkRoomMonth(params.RoomID, params.Month), err), opts)
+	err = cmp.Or(checkRoomMonth(params.RoomID, params.Month), err)
+	return s.client.create(ctx, transport.Request{Path: "/v1/meter-readings", Body: body, Invalid: err, Suspects: readingSuspects}, opts)
 }
 
 func checkRoomMonth(roomID string, month Month) error {

@@ -58,12 +58,14 @@ type Response = transport.Response
 //	Attempts      int
 //	Replayed      bool   // the vendor answered from its store and ran nothing
 //	Key           string // the idempotency key to resume with, if the call had one
+//	MayHaveRun    bool   // this call itself may have done its write
 type Error = transport.Error
 
 // What an [Error] may match under errors.Is, beside the context's own errors.
 var (
 	// ErrOutcomeUnknown is a write that may have run. If the error has a Key,
-	// repeating the call with it is safe.
+	// repeating the call with it is safe. Under your own key, which an earlier
+	// call may have sent, it includes a call that never reached DOOLAE.
 	ErrOutcomeUnknown = transport.ErrOutcomeUnknown
 	// ErrNoWork is a write that provably did nothing, so that sending it anew is safe.
 	ErrNoWork = transport.ErrNoWork

@@ -233,3 +233,13 @@ func TestKeyProtectsARerunFor24Hours(t *testing.T) {
 		assert.Equal(t, max(i, 1), r.notifications())
 	}
 }
+
+func TestMayHaveRunSpeaksOfThisCallAlone(t *testing.T) {
+	for kind, want := range map[doolaetest.FaultKind]bool{doolaetest.RateLimit: false, doolaetest.ServerError: true} {
+		r := setup(t)
+		r.server.Inject(doolaetest.Fault{Kind: kind, Times: -1})
+		err := r.notify(doolae.WithKey("job-1"))
+		require.ErrorIs(t, err, doolae.ErrOutcomeUnknown)
+		assert.Equal(t, want, failure(t, err).MayHaveRun)
+	}
+}

@@ -20,10 +20,11 @@ type Object struct {
 // Decode reads the object into the caller's type, as encoding/json does.
 func (o Object) Decode(into any) error { return wire.DecodeCallers(o.Raw, into) }
 
-// create posts body, unless invalid is set.
-func (c *Client) create(ctx context.Context, path string, body []byte, invalid error, opts []CallOption) (Object, error) {
+// create posts req under a key.
+func (c *Client) create(ctx context.Context, req transport.Request, opts []CallOption) (Object, error) {
 	var created Object
-	decode := func(reply []byte) (err error) {
+	req.Method, req.Keyed = http.MethodPost, true
+	req.Decode = func(reply []byte) (err error) {
 		if created, err = c.wire.Object(reply); err == nil {
 			err = wire.CheckID("id", created.ID)
 		}
@@ -32,7 +33,6 @@ func (c *Client) create(ctx context.Context, path string, body []byte, invalid e
 		}
 		return nil
 	}
-	req := transport.Request{Method: http.MethodPost, Path: path, Body: body, Keyed: true, Decode: decode, Invalid: invalid}
 	if err := c.api.Do(ctx, req, opts); err != nil {
 		return Object{}, err
 	}
@@ -45,5 +45,5 @@ func (c *Client) createFrom(ctx context.Context, path string, fields any, invali
 	if invalid == nil {
 		body, invalid = wire.EncodeObject(fields)
 	}
-	return c.create(ctx, path, body, invalid, opts)
+	return c.create(ctx, transport.Request{Path: path, Body: body, Invalid: invalid}, opts)
 }

@@ -2,6 +2,7 @@ package doolae
 
 import (
 	"cmp"
+	"net/http"
 
 	"github.com/oncekit/oncekit/internal/transport"
 	"github.com/oncekit/oncekit/internal/wire"
@@ -28,6 +29,11 @@ type Failure struct {
 	Code, Message string
 	// ExistingID is the id of the object that a resource_exists is about.
 	ExistingID string
+}
+
+var readingSuspects = map[int]string{
+	http.StatusBadRequest:          "Wire.ReadingRoom and Wire.ReadingMonth",
+	http.StatusUnprocessableEntity: "Wire.ReadingRoom and Wire.ReadingMonth",
 }
 
 func (w Wire) withDefaults() Wire {

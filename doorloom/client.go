@@ -52,7 +52,8 @@ func NewClient(cfg Config) (*Client, error) {
 	api, err := transport.New(transport.Config{
 		APIKey: cfg.APIKey, BaseURL: cmp.Or(cfg.BaseURL, defaultBaseURL), HTTPClient: cfg.HTTPClient,
 		Retry: cfg.Retry, Limiter: cfg.Limiter, Logger: cfg.Logger, Clock: cfg.Clock,
-		TakesKeys: true, Authorize: cfg.Wire.Authorize, RateLimitMayWork: cfg.Wire.RateLimitMayWork, Classify: classify,
+		TakesKeys: true, Authorize: cfg.Wire.Authorize, RateLimitMayWork: cfg.Wire.RateLimitMayWork, Classify: cfg.Wire.classify,
+		Suspects: map[int]string{http.StatusUnauthorized: "Wire.Authorize"},
 	})
 	if err != nil {
 		return nil, fmt.Errorf("doorloom: %w", err)

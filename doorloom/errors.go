@@ -45,7 +45,10 @@ func (e *ExistsError) Error() string {
 
 // classify proves nothing of a key, since a refusal that follows a lost reply
 // may be the doing of the lost request.
-func classify(reply transport.Reply) transport.Verdict {
+func (w Wire) classify(reply transport.Reply) transport.Verdict {
+	if w.Failure != nil {
+		reply.Body = w.Failure(reply.Body)
+	}
 	failure := transport.ReadFailure(reply.Body)
 	v := transport.Verdict{Code: failure.Code, Message: failure.Message}
 	switch {
@@ -59,6 +62,8 @@ func classify(reply transport.Reply) transport.Verdict {
 		v.Err = &RevisionError{detail(failure, "current_revision")}
 	case failure.Code == existsCode:
 		v.Err = &ExistsError{detail(failure, "doorloom_id")}
+	case failure.Code == "" && reply.Status == http.StatusConflict:
+		v.Err = fmt.Errorf("%w: assumed a code in it (see Wire.Failure)", ErrUnexpectedReply)
 	}
 	return v
 }

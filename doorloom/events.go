@@ -26,7 +26,7 @@ func (s *Events) List(ctx context.Context, after int64, opts ...CallOption) iter
 				return
 			}
 			for _, raw := range page.events {
-				if !yield(parseEvent(raw, "")) {
+				if !yield(s.client.wire.parseEvent(raw, "")) {
 					return
 				}
 			}

@@ -29,13 +29,21 @@ var ErrInvalidEvent = wire.ErrInvalidEvent
 // Unknown types and fields are no error. It refuses a body over 4 MiB, a window
 // over 366 nights, over 10,000 units, and dates that do not cover their window
 // exactly.
-func ParseEvent(body []byte) (Event, error) { return parseEvent(bytes.Clone(body), "") }
+func ParseEvent(body []byte) (Event, error) { return Wire{}.ParseEvent(body) }
+
+// ParseEvent is the package's [ParseEvent] under w's assumptions.
+func (w Wire) ParseEvent(body []byte) (Event, error) { return w.parseEvent(bytes.Clone(body), "") }
 
 // parseEvent keeps body.
-func parseEvent(body []byte, account string) (Event, error) {
-	event, err := decodeEvent(wire.Trim(body), account)
+func (w *Wire) parseEvent(body []byte, account string) (event Event, err error) {
+	if w.Event != nil {
+		body, err = w.Event(body)
+	}
+	if err == nil {
+		event, err = decodeEvent(wire.Trim(body), account)
+	}
 	if err != nil {
-		return nil, fmt.Errorf("doorloom: %w: %w", ErrInvalidEvent, err)
+		return nil, fmt.Errorf("doorloom: %w: %w (see Wire.Event)", ErrInvalidEvent, err)
 	}
 	return event, nil
 }

@@ -78,7 +78,7 @@ type Account struct {
 	// Name scopes all that is stored of it, so it must stay the same. An
 	// integration that was reset needs a new one.
 	Name string
-	// Client fetches missed events. It is required unless NoCatchUp is set.
+	// Client fetches missed events, and its Wire also decodes them. It is required unless NoCatchUp is set.
 	Client *Client `json:"-"`
 	// Secrets check webhooks; list two while rotating. One is required, unless
 	// Verifier or NoWebhook is set.
@@ -104,6 +104,10 @@ func (r *Receiver) Add(ctx context.Context, account Account) (http.Handler, erro
 	if account.NoWebhook {
 		verify, err = func(http.Header, []byte) error { return errors.New("the account has NoWebhook set") }, nil
 	}
+	assumed := &Wire{}
+	if account.Client != nil {
+		assumed = &account.Client.wire
+	}
 	switch {
 	case account.NoWebhook && account.NoCatchUp:
 		err = errors.New("with NoWebhook and NoCatchUp, no event could arrive")
@@ -114,7 +118,7 @@ func (r *Receiver) Add(ctx context.Context, account Account) (http.Handler, erro
 	}
 	if err == nil {
 		err = r.inbox.Add(ctx, account.Name, func(a *inbox.Account) inbox.Source {
-			return &source{&r.cfg, a, account.Client, verify}
+			return &source{&r.cfg, a, account.Client, assumed, verify}
 		})
 	}
 	if err != nil {

@@ -13,6 +13,7 @@ type source struct {
 	account *inbox.Account
 	// client is nil if the account is not caught up.
 	client *Client
+	wire   *Wire
 	verify Verifier
 }
 
@@ -33,7 +34,7 @@ func identify(body []byte) inbox.Identity {
 }
 
 func (s *source) Decode(payload []byte, _ bool) (inbox.Task, error) {
-	event, err := parseEvent(payload, s.account.Name)
+	event, err := s.wire.parseEvent(payload, s.account.Name)
 	if err != nil {
 		return nil, err
 	}

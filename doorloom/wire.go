@@ -24,6 +24,12 @@ type Wire struct {
 	// Assumed: {"data": …}, where a booking is as in booking.changed and GET
 	// /events also has a "cursor". The path has no query.
 	Reply func(method, path string, body []byte) ([]byte, error)
+	// Failure rewrites the body of an error reply into the form that the SDK
+	// reads. Assumed: {"code", "message", "errors"}.
+	Failure func(body []byte) []byte
+	// Event rewrites an event into the form that the SDK reads, for [Events.List],
+	// [Wire.ParseEvent] and a [Receiver] whose account has this client.
+	Event func(body []byte) ([]byte, error)
 	// NoIdempotency sends creates without a key, and so never repeats one that
 	// may have arrived. Assumed: a create repeated with its key runs once.
 	NoIdempotency bool

@@ -79,7 +79,7 @@ func refuseNotification(t *testing.T, room string, runs int) *fixture {
 	}})
 	refusing.Store(true)
 	for range runs {
-		require.ErrorContains(t, f.bill(room), "its notification was refused")
+		require.ErrorContains(t, f.bill(room), "its notification was not sent")
 		f.AcceptRoom(room)
 	}
 	refusing.Store(false)

@@ -77,14 +77,14 @@ func (j *job) send(ctx context.Context, n notice, i int, resumed bool) error {
 		if err := j.ledger.record(entry{notice: n, State: unsent, Key: i}); err != nil {
 			return err
 		}
-		return fmt.Errorf("its notification was refused: %w", err)
+		return fmt.Errorf("its notification was not sent: %w", err)
 	}
 	return fmt.Errorf("its notification is in doubt, so rerun within %v hours of the first try: %w", keyLife.Hours(), err)
 }
 
-// turnedAway reports a call whose only request did nothing, as with a 401. That
-// says nothing of an earlier run's request under the same key.
+// turnedAway reports a call that itself did nothing, as with a 401 or a refused
+// connection. That says nothing of an earlier run's request under the same key.
 func turnedAway(err error) bool {
 	e, ok := errors.AsType[*doolae.Error](err)
-	return ok && e.Attempts == 1 && !errors.Is(err, doolae.ErrOutcomeUnknown) && !errors.Is(err, doolae.ErrKeyReused)
+	return ok && !e.MayHaveRun && !errors.Is(err, doolae.ErrKeyReused)
 }

@@ -28,7 +28,7 @@ const (
 // The ways in which a signature fails.
 var (
 	ErrMissing = errors.New("no usable signature")
-	ErrWrong   = errors.New("signature matches no secret")
+	ErrWrong   = errors.New("signature matches no secret (for another scheme, see Account.Verifier)")
 	ErrStale   = errors.New("signature is right, but its time is outside the tolerance")
 )
 
@@ -77,7 +77,7 @@ func New(cfg Config, defaultHeader string) (Verifier, error) {
 		stamp, sums := parse(strings.Join(header[name], ","))
 		seconds, err := strconv.ParseUint(stamp, 10, 40)
 		if err != nil || len(sums) == 0 {
-			return fmt.Errorf("%w: want %s: t=UNIX,v1=HEX", ErrMissing, name)
+			return fmt.Errorf("%w: assumed %s: t=UNIX,v1=HEX (see VerifierConfig.Header and Account.Verifier)", ErrMissing, name)
 		}
 		for i := range macs {
 			if !matches(&macs[i], stamp, body, sums) {

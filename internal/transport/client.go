@@ -56,6 +56,8 @@ type Config struct {
 	RateLimitMayWork bool
 	// TakesKeys says that the vendor's idempotency header is the SDK's to set.
 	TakesKeys bool
+	// Suspects is [Request.Suspects] for every request.
+	Suspects map[int]string
 	// Classify reads a reply that is not a success.
 	Classify func(Reply) Verdict
 }

@@ -37,15 +37,18 @@ type Error struct {
 	// Status is that of the last reply, or 0 if the last attempt got none.
 	Status int
 	// Code and Message are the vendor's, where its reply has them.
-	Code, Message string
-	Header        http.Header
-	Body          []byte
+	Code    string
+	Message string      `json:"-"`
+	Header  http.Header `json:"-"`
+	Body    []byte      `json:"-"`
 	// Attempts counts the requests that were tried.
 	Attempts int
 	// Replayed reports that the vendor answered from its store and ran nothing.
 	Replayed bool
 	// Key is the idempotency key to resume with, if the call had one.
 	Key string
+	// MayHaveRun reports that this call itself may have done its write.
+	MayHaveRun bool
 
 	summary   string
 	causes    []error
@@ -99,7 +102,8 @@ func (c *call) fail(cause error) error {
 		Code: c.redact(c.verdict.Code), Message: c.redact(c.verdict.Message),
 		Header: c.last.Header.Clone(), Body: []byte(c.redact(string(c.last.Body))),
 		Attempts: c.attempts, Replayed: c.last.Replayed, Key: c.key,
-		outcome: c.outcome(), transient: c.transient,
+		MayHaveRun: c.doubt && c.req.Method != http.MethodGet,
+		outcome:    c.outcome(), transient: c.transient,
 	}
 	for _, values := range e.Header {
 		for i, text := range values {
@@ -118,6 +122,9 @@ func (c *call) fail(cause error) error {
 		}
 	}
 	e.summary = oneLine(strings.Join(parts, ": "))
+	if setting := cmp.Or(c.req.Suspects[e.Status], c.cfg.Suspects[e.Status]); setting != "" {
+		e.summary += " (if the SDK assumes wrongly here, see " + setting + ")"
+	}
 	return e
 }
 

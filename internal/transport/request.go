@@ -25,6 +25,8 @@ type Request struct {
 	Repeatable bool
 	// Decode reads the body of a success. Nil takes any JSON, or no body.
 	Decode func(body []byte) error
+	// Suspects names, by status, the setting whose assumption that status may disprove.
+	Suspects map[int]string
 	// Invalid, if set, fails the call before anything is sent.
 	Invalid error
 }
