@@ -8,9 +8,6 @@ import (
 	"net/http"
 	"strings"
 
-	jsonv2 "github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
-
 	"github.com/oncekit/oncekit/internal/wire"
 )
 
@@ -51,19 +48,29 @@ func checkHeader(header http.Header, id string) error {
 }
 
 func (w *Wire) decodeEvent(body []byte) (Event, error) {
-	var in struct {
-		ID         wire.ID  `json:"id"`
-		Type       wire.Raw `json:"type"`
-		OccurredAt wire.Raw `json:"occurred_at"`
-		Data       payload  `json:"data"`
-	}
-	if err := wire.DecodeEvent(body, &in, wire.Strict); err != nil {
+	e := Event{Raw: body}
+	var eventType, occurredAt []byte
+	var fields recordFields
+	err := wire.Walk(body, func(r *wire.Reader) {
+		for name := range r.Members() {
+			switch string(name) {
+			case "id":
+				e.ID = r.ID()
+			case "type":
+				eventType = r.Raw()
+			case "occurred_at":
+				occurredAt = r.Raw()
+			case "data":
+				e.Data = r.Span(func() { fields.read(r) })
+			}
+		}
+	})
+	if err != nil {
 		return Event{}, err
 	}
-	e := Event{ID: string(in.ID), Raw: body, Data: in.Data.span.In(body)}
 	var typeErr, timeErr error
-	e.Type, typeErr = w.eventType(body, in.Type)
-	e.OccurredAt, timeErr = w.parseTime("occurred_at", in.OccurredAt)
+	e.Type, typeErr = w.eventType(body, eventType)
+	e.OccurredAt, timeErr = w.parseTime("occurred_at", occurredAt)
 	if timeErr == nil && e.OccurredAt.IsZero() {
 		timeErr = errors.New("occurred_at is missing")
 	}
@@ -74,7 +81,7 @@ func (w *Wire) decodeEvent(body []byte) (Event, error) {
 		e.Resource, e.Action = Resource(e.Type[:dot]), e.Type[dot+1:]
 	}
 	endpoint, declared := w.endpoint(e.Resource)
-	r, err := w.identify(endpoint, e.Data, in.Data.fields)
+	r, err := w.identify(endpoint, e.Data, fields)
 	e.RecordID, e.UpdatedAt, e.Untimed = r.id, r.updatedAt, endpoint.Untimed
 	switch {
 	case !declared:
@@ -99,20 +106,4 @@ func (w *Wire) eventType(body, member []byte) (name string, err error) {
 		return "", fmt.Errorf("%w (see Wire.EventType)", err)
 	}
 	return name, nil
-}
-
-// payload keeps "data" raw, and finds its id and time in the same pass.
-type payload struct {
-	fields recordFields
-	span   wire.Span
-}
-
-// UnmarshalJSONFrom implements [jsonv2.UnmarshalerFrom].
-func (p *payload) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
-	return p.span.Read(dec, func() error {
-		if dec.PeekKind() != '{' {
-			return dec.SkipValue()
-		}
-		return jsonv2.UnmarshalDecode(dec, &p.fields)
-	})
 }

@@ -144,11 +144,3 @@ type night interface{ date() Date }
 func (n NightAvailability) date() Date { return n.Date }
 func (n NightRate) date() Date         { return n.Date }
 func (n NightRestriction) date() Date  { return n.Date }
-
-// element is an element of one of an event's lists.
-type element interface{ listed() }
-
-func (NightAvailability) listed() {}
-func (NightRate) listed()         {}
-func (NightRestriction) listed()  {}
-func (Unit) listed()              {}

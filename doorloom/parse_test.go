@@ -258,3 +258,62 @@ func FuzzParseEvent(f *testing.F) {
 		require.Equal(t, doorloom.OrderKey(event) == "", len(marks.Admit(event)) > 0)
 	})
 }
+
+// filled returns a T with every tagged field set, so that a field which has a
+// tag and no reader shows.
+func filled[T any](t *testing.T) (value T) {
+	t.Helper()
+	var spell func(reflect.Type) string
+	spell = func(of reflect.Type) string {
+		switch name := of.Name(); {
+		case name == "Date":
+			return `"2026-10-01"`
+		case name == "Opt[bool]":
+			return "true"
+		case of.Kind() == reflect.String:
+			return `"x"`
+		case of.Kind() == reflect.Slice && name == "":
+			return "[" + spell(of.Elem()) + "]"
+		case of.Kind() != reflect.Struct || strings.HasPrefix(name, "Opt["):
+			return "7"
+		}
+		var members []string
+		for field := range of.Fields() {
+			if tag, _, _ := strings.Cut(field.Tag.Get("json"), ","); tag != "-" {
+				members = append(members, `"`+tag+`":`+spell(field.Type))
+			}
+		}
+		return "{" + strings.Join(members, ",") + "}"
+	}
+	require.NoError(t, json.Unmarshal([]byte(spell(reflect.TypeFor[T]())), &value))
+	return value
+}
+
+func TestEveryTaggedFieldOfAnEventIsRead(t *testing.T) {
+	for eventType, want := range map[string]doorloom.Event{
+		"availability.changed": filled[doorloom.AvailabilityChanged](t),
+		"rates.changed":        filled[doorloom.RatesChanged](t),
+		"restrictions.changed": filled[doorloom.RestrictionsChanged](t),
+		"inventory.changed":    filled[doorloom.InventoryChanged](t),
+	} {
+		data, err := json.Marshal(want)
+		require.NoError(t, err)
+		event, err := doorloom.ParseEvent(fmt.Appendf(nil, `{"id":1,"sequence":1,"type":%q,"property":{"doorloom_id":1},
+			"window":{"from":"2026-10-01","to":"2026-10-01"},"data":%s}`, eventType, data))
+		require.NoError(t, err)
+		got, err := json.Marshal(event)
+		require.NoError(t, err)
+		assert.JSONEq(t, string(data), string(got))
+	}
+}
+
+func TestPHPSpellingsOfFlagsAndEmptyObjectsAreRead(t *testing.T) {
+	event, err := doorloom.ParseEvent([]byte(`{"id":1,"sequence":1,"type":"inventory.changed","property":{"doorloom_id":1},
+		"window":[ ],"data":{"units":[{"external_unit_id":101,"is_active":1,"deleted":0}]}}`))
+	require.NoError(t, err)
+	want := []doorloom.Unit{{ExternalID: "101", IsActive: doorloom.Some(true), Deleted: doorloom.Some(false)}}
+	assert.Equal(t, want, event.(doorloom.InventoryChanged).Units)
+
+	_, err = doorloom.ParseEvent([]byte(`{"id":1,"sequence":1,"type":"x","window":[1]}`))
+	require.ErrorContains(t, err, `"/window": not an object`)
+}

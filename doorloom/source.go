@@ -26,11 +26,17 @@ func (*source) Identify(_ http.Header, body []byte) (inbox.Identity, error) {
 // identify gives nothing for a body that it cannot read, which is then stored
 // by its bytes and parked with the cause.
 func identify(body []byte) inbox.Identity {
-	var id identity
-	if wire.DecodePage(body, &id) != nil || id.check() != nil {
+	var event struct {
+		ID       wire.ID    `json:"id"`
+		Sequence Opt[int64] `json:"sequence"`
+		Type     string     `json:"type"`
+	}
+	err := wire.DecodePage(body, &event)
+	id, sequence := string(event.ID), event.Sequence.Or(0)
+	if err != nil || checkIdentity(id, sequence, event.Type) != nil {
 		return inbox.Identity{}
 	}
-	return inbox.Identity{ID: string(id.ID), Sequence: id.Sequence.Or(0), Ignore: id.Sequence.Or(0) == 0}
+	return inbox.Identity{ID: id, Sequence: sequence, Ignore: sequence == 0}
 }
 
 func (s *source) Decode(payload []byte, _ bool) (inbox.Task, error) {

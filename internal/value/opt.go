@@ -91,31 +91,39 @@ func (o *Opt[T]) UnmarshalJSON(data []byte) error {
 	return json.Unmarshal(data, &o.value)
 }
 
-// UnmarshalJSONFrom serves the SDK's own decoders. A whole number may be
-// quoted, or have a fraction of zeros.
+// UnmarshalJSONFrom serves the SDK's own decoders.
 func (o *Opt[T]) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
 	raw, err := dec.ReadValue()
 	if *o = (Opt[T]{}); err != nil || raw[0] == 'n' {
 		return err
 	}
+	*o, err = FromJSON[T](raw)
+	return err
+}
+
+// FromJSON reads a valid JSON value that is not null. A whole number may be
+// quoted, or have a fraction of zeros. A flag may be 0 or 1.
+func FromJSON[T any](raw []byte) (o Opt[T], err error) {
 	o.set = true
 	switch target := any(&o.value).(type) {
 	case *int:
-		n, err := integer(raw, strconv.IntSize)
+		var n int64
+		n, err = integer(raw, strconv.IntSize)
 		*target = int(n)
-		return err
 	case *int64:
 		*target, err = integer(raw, 64)
-		return err
 	case *Price:
-		return target.UnmarshalJSON(raw)
+		err = target.UnmarshalJSON(raw)
 	case *bool:
-		if raw[0] == 't' || raw[0] == 'f' {
-			*target = raw[0] == 't'
-			return nil
+		if *target = raw[0] == 't' || string(raw) == "1"; !*target && raw[0] != 'f' && string(raw) != "0" {
+			err = errors.New("not true or false")
 		}
+	default:
+		var other T // apart from o, which would otherwise move to the heap
+		err = jsonv2.Unmarshal(raw, &other)
+		o.value = other
 	}
-	return jsonv2.Unmarshal(raw, &o.value)
+	return o, err
 }
 
 func integer(raw []byte, bits int) (int64, error) {

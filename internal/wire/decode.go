@@ -28,14 +28,12 @@ var (
 	lenient = jsonv2.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
 
 	// An id or a revision may be spelled in every way that an optional count may.
-	wholeNumbers = jsonv2.UnmarshalFromFunc(func(dec *jsontext.Decoder, n *int64) error {
+	strict = jsonv2.WithUnmarshalers(jsonv2.UnmarshalFromFunc(func(dec *jsontext.Decoder, n *int64) error {
 		var read value.Opt[int64]
 		err := read.UnmarshalJSONFrom(dec)
 		*n = read.Or(0)
 		return err
-	})
-	// Strict is the options of [Decode].
-	Strict = jsonv2.WithUnmarshalers(wholeNumbers)
+	}))
 )
 
 // Raw is a JSON value that has not been decoded.
@@ -47,33 +45,13 @@ func Trim(data []byte) []byte { return bytes.TrimLeft(data, "\ufeff") }
 
 // Decode reads data into one of the SDK's own types. Repeated names and
 // invalid UTF-8 are ambiguous, and so are errors, as is nesting past 10,000.
-func Decode[T any](data []byte, into *T) error { return DecodeWith(data, into, Strict) }
-
-// DecodeWith is Decode under [Strict] or the options from [Bound].
-func DecodeWith[T any](data []byte, into *T, opts jsonv2.Options) error {
-	return describe(jsonv2.Unmarshal(Trim(data), into, opts))
-}
-
-// Bound returns Decode's options with a limit on each list whose elements
-// implement E. An element can take 40 times the memory of its JSON.
-func Bound[E any](most int64) jsonv2.Options {
-	return jsonv2.WithUnmarshalers(jsonv2.JoinUnmarshalers(wholeNumbers, jsonv2.UnmarshalFromFunc(func(dec *jsontext.Decoder, _ E) error {
-		if _, before := dec.StackIndex(dec.StackDepth()); before >= most {
-			return fmt.Errorf("the list is %w: over %d elements", ErrTooLarge, most)
-		}
-		return errors.ErrUnsupported // which leaves the element to the usual decoder
-	})))
+func Decode[T any](data []byte, into *T) error {
+	return describe(jsonv2.Unmarshal(Trim(data), into, strict))
 }
 
 // DecodePage is Decode for a list whose rows stay raw and are checked singly.
-func DecodePage[T any](data []byte, into *T) error { return DecodeWith(data, into, lenient) }
-
-// DecodeEvent is DecodeWith under the size limit of an event.
-func DecodeEvent[T any](body []byte, into *T, opts jsonv2.Options) error {
-	if len(body) > MaxEventSize {
-		return fmt.Errorf("%w: over %d bytes", ErrTooLarge, MaxEventSize)
-	}
-	return DecodeWith(body, into, opts)
+func DecodePage[T any](data []byte, into *T) error {
+	return describe(jsonv2.Unmarshal(Trim(data), into, lenient))
 }
 
 // DecodeCallers reads data into the caller's own type, as encoding/json does.

@@ -7,8 +7,6 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
-
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 // MaxIDLength is the longest id or account name, in bytes.
@@ -23,9 +21,8 @@ func (id *ID) UnmarshalJSON(data []byte) error {
 	case 'n':
 		return nil
 	case '"':
-		text, err := jsontext.AppendUnquote(make([]byte, 0, 64), data)
-		*id = ID(text)
-		return err
+		*id = ID(unquote(data))
+		return nil
 	case '0':
 		if !bytes.ContainsAny(data, ".eE") {
 			*id = ID(data)
