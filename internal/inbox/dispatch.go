@@ -15,6 +15,9 @@ const (
 	heldRows, heldBytes   = 4096, 8 << 20
 	// An account's share of heldRows stays between these.
 	minShare, maxShare = 8, 1024
+	// gatherTime is the rest after a claim that emptied the queue. In a steady
+	// stream it lets events share a claim and a commit, and it delays no first one.
+	gatherTime = 3 * time.Millisecond
 )
 
 // dispatch keeps the lanes supplied until the engine stops.
@@ -22,9 +25,11 @@ func (e *engine) dispatch() {
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	for e.stopping.Err() == nil {
-		claimed, err := e.claim()
+		claimed, more, err := e.claim()
 		if err != nil {
 			e.trouble(err)
+		} else if claimed && !more && !e.draining {
+			time.Sleep(gatherTime)
 		}
 		if claimed || err != nil {
 			continue
@@ -87,8 +92,8 @@ func (e *engine) poll() error {
 }
 
 // wants takes the hot accounts that have room. Equal shares keep one account's
-// backlog from crowding out another's events.
-func (e *engine) wants() (wants []store.Want) {
+// backlog from crowding out another's events. It reports whether they fill a claim.
+func (e *engine) wants() (wants []store.Want, full bool) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	share := min(max(heldRows/max(len(e.hot), len(e.queues), 1), minShare), maxShare)
@@ -101,34 +106,35 @@ func (e *engine) wants() (wants []store.Want) {
 		delete(e.hot, account)
 		wants = append(wants, store.Want{Account: account, Floor: floor, Limit: share / 2})
 		if rows += share / 2; rows >= claimRows {
-			break
+			return wants, len(e.hot) > 0
 		}
 	}
-	return wants
+	return wants, false
 }
 
-// claim reports whether it asked the database for rows.
-func (e *engine) claim() (bool, error) {
+// claim reports whether it asked the database for rows, and whether more are waiting.
+func (e *engine) claim() (claimed, more bool, err error) {
 	if err := e.poll(); err != nil {
-		return false, err
+		return false, false, err
 	}
-	wants := slices.DeleteFunc(e.wants(), func(w store.Want) bool { return e.accountByID(w.Account) == nil })
+	wants, full := e.wants()
+	wants = slices.DeleteFunc(wants, func(w store.Want) bool { return e.accountByID(w.Account) == nil })
 	if len(wants) == 0 {
-		return false, nil
+		return false, false, nil
 	}
 	// Once begun, a claim is seen through, or its rows would wait out their lease.
 	rows, err := e.store.Claim(e.working, store.Claim{Wants: wants, Owner: e.owner, Now: e.now(), Until: e.after(lease), Bytes: claimBytes})
 	if err != nil {
-		return false, err
+		return false, false, err
 	}
 	slices.SortFunc(rows, func(a, b store.Row) int { return cmp.Compare(a.ID, b.ID) })
-	e.reheat(wants, rows)
+	more = e.reheat(wants, rows) || full
 	e.admit(rows)
-	return true, nil
+	return true, more, nil
 }
 
 // reheat keeps hot the accounts that may have more than the claim took.
-func (e *engine) reheat(wants []store.Want, rows []store.Row) {
+func (e *engine) reheat(wants []store.Want, rows []store.Row) (more bool) {
 	got, bytes := make(map[int64]store.Want, len(wants)), 0
 	for _, row := range rows {
 		w := got[row.Account]
@@ -140,8 +146,10 @@ func (e *engine) reheat(wants []store.Want, rows []store.Row) {
 	for _, w := range wants {
 		if bytes >= claimBytes || got[w.Account].Limit >= w.Limit {
 			e.heat(w.Account, max(w.Floor, got[w.Account].Floor))
+			more = true
 		}
 	}
+	return more
 }
 
 // admit decodes claimed rows, and sends each on its way.

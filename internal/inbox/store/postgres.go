@@ -103,8 +103,18 @@ WITH batch AS (
 )
 SELECT account, ref FROM seen WHERE (account, ref, event_id) NOT IN (SELECT account, ref, event_id FROM batch)`
 
+// postgresInsertNew serves the usual case, one new event, with far less to set up.
+const postgresInsertNew = `
+WITH seen AS (INSERT INTO oncekit_seen (account, ref, event_id, at) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING RETURNING 1)
+INSERT INTO oncekit_queue (account, ref, event_id, received, due, payload) SELECT $1, $2, $3, $4, $4, $5 FROM seen`
+
 func (postgres) insert(s session, entries []Entry, now int64) ([]Entry, error) {
 	n := len(entries)
+	if e := entries[0]; n == 1 && e.Reason == "" && !strings.HasPrefix(e.Ref, TaskRefs) {
+		if queued, err := s.exec(postgresInsertNew, e.Account, e.Ref, e.EventID, now, e.Payload); queued > 0 || err != nil {
+			return nil, err
+		}
+	}
 	accounts, payloads := make([]int64, n), make([][]byte, n)
 	refs, ids, reasons := make([]string, n), make([]string, n), make([]string, n)
 	for i, e := range entries {

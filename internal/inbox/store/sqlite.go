@@ -15,10 +15,8 @@ import (
 
 const sqliteName = "sqlite"
 
-// AUTOINCREMENT, because the id of a parked or claimed event must never come
-// to mean another.
 var sqliteSpelling = strings.NewReplacer(
-	"$ID", "integer PRIMARY KEY AUTOINCREMENT",
+	"$ID", "integer PRIMARY KEY",
 	"$KEYED", " WITHOUT ROWID",
 	"$KEY", "text",
 	"$BYTES", "blob",
@@ -190,9 +188,12 @@ func (*sqlite) hasSchema(s session) (bool, error) {
 	return len(found) > 0, err
 }
 
+// The id of a parked or claimed event must never come to mean another, so it is
+// at least the real time. AUTOINCREMENT would cost each commit another page.
 const (
 	sqliteSee   = `INSERT INTO oncekit_seen (account, ref, event_id, at) VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING`
-	sqliteQueue = `INSERT INTO oncekit_queue (account, ref, event_id, reason, payload, received, due) VALUES (?, ?, ?, ?, ?, ?, ?)`
+	sqliteQueue = `INSERT INTO oncekit_queue (id, account, ref, event_id, reason, payload, received, due)
+		VALUES (max(?, coalesce((SELECT max(id) + 1 FROM oncekit_queue), 0)), ?, ?, ?, ?, ?, ?, ?)`
 )
 
 func (*sqlite) insert(s session, entries []Entry, now int64) (clashes []Entry, err error) {
@@ -208,7 +209,7 @@ func (*sqlite) insert(s session, entries []Entry, now int64) (clashes []Entry, e
 		}
 		var others []int
 		if fresh == 1 {
-			_, err = s.exec(sqliteQueue, e.Account, e.Ref, e.EventID, e.Reason, e.Payload, now, due)
+			_, err = s.exec(sqliteQueue, time.Now().UnixMicro(), e.Account, e.Ref, e.EventID, e.Reason, e.Payload, now, due)
 		} else {
 			others, err = scanAll(s, only[int], `SELECT 1 FROM oncekit_seen WHERE account = ? AND ref = ? AND event_id <> ?`, e.Account, e.Ref, e.EventID)
 		}
