@@ -13,7 +13,10 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-var root = os.DirFS("../..")
+var (
+	root    = os.DirFS("../..")
+	goBlock = regexp.MustCompile("(?s)```go\n(.*?)```")
+)
 
 // files returns the text of each file with this extension, by path.
 func files(t *testing.T, extension string) map[string]string {
@@ -41,7 +44,7 @@ func TestCodeInTheDocsIsCompiledCode(t *testing.T) {
 	}
 	blocks := 0
 	for page, text := range files(t, ".md") {
-		for _, block := range regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(text, -1) {
+		for _, block := range goBlock.FindAllStringSubmatch(text, -1) {
 			blocks++
 			inSource := strings.Contains(compiled.String(), squeeze(block[1]))
 			assert.True(t, inSource, "%s has code that is in no Go file:\n%s", page, block[1])
@@ -52,7 +55,7 @@ func TestCodeInTheDocsIsCompiledCode(t *testing.T) {
 
 func TestLinksInTheDocsLeadToFiles(t *testing.T) {
 	for page, text := range files(t, ".md") {
-		for _, link := range regexp.MustCompile(`\]\(([^):#\s]+)(#[^)]*)?\)`).FindAllStringSubmatch(text, -1) {
+		for _, link := range regexp.MustCompile(`\]\(([^):#\s]+)(#[^)]*)?\)`).FindAllStringSubmatch(goBlock.ReplaceAllString(text, ""), -1) {
 			_, err := fs.Stat(root, path.Join(path.Dir(page), link[1]))
 			assert.NoError(t, err, "a link in %s", page)
 		}

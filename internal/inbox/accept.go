@@ -74,7 +74,7 @@ func (in *Inbox) commit(g *group) {
 	now := in.now()
 	clashes, err := in.store.Accept(context.Background(), g.entries, now)
 	if g.err = err; err != nil {
-		in.log.Warn("could not store deliveries; they get 503", "count", len(g.entries), "error", err)
+		in.refusalLog.Do(func() { in.log.Warn("cannot store deliveries; they get 503", "error", err) })
 		return
 	}
 	in.stored(g.entries, clashes, now)

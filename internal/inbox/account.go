@@ -10,6 +10,8 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"golang.org/x/time/rate"
+
 	"github.com/oncekit/oncekit/internal/inbox/store"
 	"github.com/oncekit/oncekit/internal/wire"
 )
@@ -28,6 +30,7 @@ type Account struct {
 	// highest is the highest sequence that this process has accepted.
 	highest           atomic.Int64
 	signatureFailures atomic.Int64
+	signatureLog      rate.Sometimes
 	// gap and fresh ask for a catch-up: after a skipped sequence, or a new Source.
 	gap, fresh atomic.Bool
 }
@@ -45,7 +48,7 @@ func (in *Inbox) Add(ctx context.Context, name string, bind func(*Account) Sourc
 	in.mu.Lock()
 	a := in.byName[name]
 	if a == nil {
-		a = &Account{Name: name, Log: in.log.With("account", name), in: in, id: row.ID}
+		a = &Account{Name: name, Log: in.log.With("account", name), in: in, id: row.ID, signatureLog: rate.Sometimes{Interval: logInterval}}
 	}
 	source := bind(a)
 	a.source.Store(&source)

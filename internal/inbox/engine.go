@@ -179,7 +179,7 @@ func (e *engine) trouble(err error) {
 		e.stop(err)
 		return
 	}
-	e.log.Warn("database failed; will try again", "error", err)
+	e.troubleLog.Do(func() { e.log.Warn("database failed; will try again", "error", err) })
 	select {
 	case <-e.stopping.Done():
 	case <-time.After(max(troublePause, e.cfg.PollInterval)):

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math/bits"
 	"net/http"
 	"sync/atomic"
 	"time"
@@ -63,10 +62,8 @@ func (in *Inbox) receive(name string, w http.ResponseWriter, r *http.Request) (i
 	}
 	source := a.Source()
 	if err := source.Verify(r.Header, body); err != nil {
-		// Anyone can cause these, so only the 1st, 2nd, 4th and so on are logged.
-		if n := a.signatureFailures.Add(1); bits.OnesCount(uint(n)) == 1 { //nolint:gosec // It counts up from 0.
-			a.Log.Warn("webhook signature refused", "error", err, "failures", n)
-		}
+		n := a.signatureFailures.Add(1)
+		a.signatureLog.Do(func() { a.Log.Warn("webhook signature refused", "error", err, "failures", n) })
 		return http.StatusUnauthorized, errors.New("bad signature")
 	}
 	id, err := source.Identify(r.Header, body)

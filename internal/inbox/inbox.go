@@ -12,11 +12,17 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/oncekit/oncekit/internal/inbox/store"
 	"github.com/oncekit/oncekit/internal/timing"
 )
 
-const day = 24 * time.Hour
+const (
+	day = 24 * time.Hour
+	// logInterval spaces out a warning that every delivery or worker could raise.
+	logInterval = 5 * time.Second
+)
 
 // Options tunes an inbox. A zero field takes its default.
 type Options struct {
@@ -55,6 +61,8 @@ type Inbox struct {
 	cfg   Config
 	store *store.Store
 	log   *slog.Logger
+	// refusalLog and troubleLog pace the warnings of a failing database.
+	refusalLog, troubleLog rate.Sometimes
 
 	intake    intake
 	bodyBytes atomic.Int64 // of large bodies that are being read or stored
@@ -94,6 +102,7 @@ func New(ctx context.Context, cfg Config) (*Inbox, error) {
 	}
 	return &Inbox{
 		cfg: cfg, store: s, log: cmp.Or(cfg.Logger, slog.Default()).With("vendor", cfg.Vendor),
+		refusalLog: rate.Sometimes{Interval: logInterval}, troubleLog: rate.Sometimes{Interval: logInterval},
 		nudge: make(chan struct{}, 1), byName: map[string]*Account{}, byID: map[int64]*Account{},
 	}, nil
 }
