@@ -37,16 +37,10 @@ func (r *Receiver) Adopt(ctx context.Context, account string, resource Resource,
 			return err
 		}
 		for part := range slices.Chunk(ids, 500) {
-			adopted := false
-			err := r.Tx(ctx, func(ctx context.Context, tx *sql.Tx) (err error) {
-				adopted, err = s.adopt(ctx, tx, resource, part, held)
-				return err
-			})
-			if err == nil && adopted {
+			if err := s.adopt(ctx, r, resource, part, held, func() error {
 				delete(progress, resource)
-				err = progress.save(ctx, recovery, nil, false)
-			}
-			if err != nil {
+				return progress.save(ctx, recovery, nil, false)
+			}); err != nil {
 				return err
 			}
 		}
@@ -54,34 +48,44 @@ func (r *Receiver) Adopt(ctx context.Context, account string, resource Resource,
 	})
 }
 
-func (s *source) adopt(ctx context.Context, tx *sql.Tx, resource Resource, ids []string, held map[string]time.Time) (adopted bool, err error) {
+// adopt calls askForFull before it writes, so that no crash leaves records
+// adopted and never compared.
+func (s *source) adopt(ctx context.Context, r *Receiver, resource Resource, ids []string, held map[string]time.Time, askForFull func() error) error {
 	endpoint, _ := s.wire.endpoint(resource)
 	keys := make([]string, len(ids))
 	for i, id := range ids {
 		keys[i] = recordKey(resource, id)
 	}
-	err = s.account.Edit(ctx, tx, keys, func(txn inbox.Txn) error {
-		for i, key := range keys {
-			var st state
-			if err := wire.Load(txn.Get(key), &st); err != nil {
-				return err
+	marks, err := s.account.Marks(ctx, keys)
+	if err == nil && slices.ContainsFunc(keys, func(key string) bool { return len(marks[key]) == 0 }) {
+		err = askForFull()
+	}
+	if err != nil {
+		return err
+	}
+	return r.Tx(ctx, func(ctx context.Context, tx *sql.Tx) error {
+		return s.account.Edit(ctx, tx, keys, func(txn inbox.Txn) error {
+			for i, key := range keys {
+				var st state
+				if err := wire.Load(txn.Get(key), &st); err != nil {
+					return err
+				}
+				if st.Version > 0 {
+					continue
+				}
+				var updatedAt time.Time
+				if !endpoint.Untimed {
+					updatedAt = held[ids[i]].UTC()
+				}
+				st.hold(updatedAt, "")
+				st.Version = 1
+				if err := inbox.Save(txn, key, &st); err != nil {
+					return err
+				}
 			}
-			if st.Version > 0 {
-				continue
-			}
-			var updatedAt time.Time
-			if !endpoint.Untimed {
-				updatedAt = held[ids[i]].UTC()
-			}
-			st.hold(updatedAt, "")
-			st.Version, adopted = 1, true
-			if err := inbox.Save(txn, key, &st); err != nil {
-				return err
-			}
-		}
-		return nil
+			return nil
+		})
 	})
-	return adopted, err
 }
 
 // held yields the ids of the records that the application holds.

@@ -35,6 +35,8 @@ type listing struct {
 	counts    ReconcileProgress
 	newest    time.Time
 	witnesses []string
+	// unreadable fails the listing, but only after its other rows are queued.
+	unreadable error
 	// listed has a hash of each id, which takes less memory. The seed is new each
 	// time, so a collision hides a deletion from one listing at most.
 	listed []uint64
@@ -57,6 +59,9 @@ func (l *listing) run(ctx context.Context) error {
 			return err
 		}
 		last.Full = began.UTC()
+	}
+	if l.unreadable != nil {
+		return l.unreadable
 	}
 	if !l.newest.IsZero() {
 		// A row may have changed behind the listing for as long as it ran. A time
@@ -95,6 +100,8 @@ func (l *listing) list(ctx context.Context) (again bool, err error) {
 	switch {
 	case l.vouched:
 		return false, nil
+	case l.unreadable != nil:
+		return false, l.unreadable
 	case l.since.IsZero():
 		return false, fmt.Errorf("the listing shares no id with what is held: %w", ErrUntrusted)
 	}
@@ -105,12 +112,17 @@ func (l *listing) list(ctx context.Context) (again bool, err error) {
 // compare returns the rows that differ from what is held.
 func (l *listing) compare(ctx context.Context, rows []json.RawMessage) (findings []finding, err error) {
 	endpoint, _ := l.source.wire.endpoint(l.resource)
-	records, keys := make([]record, len(rows)), make([]string, len(rows))
-	for i, row := range rows {
-		if records[i], err = l.source.wire.readRecord(endpoint, row); err != nil {
-			return nil, fmt.Errorf("a listed row: %w: %w", ErrUnexpectedReply, err)
+	records, keys := make([]record, 0, len(rows)), make([]string, 0, len(rows))
+	for _, row := range rows {
+		r, err := l.source.wire.readRecord(endpoint, row)
+		if err != nil {
+			l.unreadable = fmt.Errorf("a listed row (id %q): %w: %w", r.id, ErrUnexpectedReply, err)
+			continue
 		}
-		keys[i] = recordKey(l.resource, records[i].id)
+		records, keys = append(records, r), append(keys, recordKey(l.resource, r.id))
+	}
+	if len(records) == 0 && len(rows) > 1 { // An assumption is wrong, not a row.
+		return nil, l.unreadable
 	}
 	marks, err := l.source.account.Marks(ctx, keys)
 	if err != nil {

@@ -49,7 +49,7 @@ func (t *task) Read(ctx context.Context, marks []byte, waiting []inbox.Task) err
 	}
 
 	r, err := t.source.read(ctx, t.resource, t.record.id)
-	deleted := s.Gone || (!s.Deleted.IsZero() && !s.Deleted.Before(s.Alive))
+	deleted := (s.Gone && !s.Alive.After(s.GoneAfter)) || (!s.Deleted.IsZero() && !s.Deleted.Before(s.Alive))
 	switch {
 	case err != nil || trusted:
 	case r.raw == nil && !deleted:

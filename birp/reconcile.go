@@ -37,7 +37,8 @@ type ReconcileProgress struct {
 
 // Reconcile lists the account's records, and queues each difference from what
 // is held; Run or Drain applies them. Run reconciles by itself, at start and at
-// intervals. One resource's failure does not stop the others.
+// intervals. One resource's failure stops no other, except that a first import
+// waits while every resource that is held fails.
 func (r *Receiver) Reconcile(ctx context.Context, account string, opts ReconcileOptions) error {
 	return r.exclusively(ctx, "reconcile", account, func(ctx context.Context, s *source, recovery *inbox.Recovery) error {
 		if s.settings.Client == nil {

@@ -3,6 +3,7 @@ package birp
 import (
 	"context"
 	"database/sql"
+	"time"
 
 	"github.com/oncekit/oncekit/internal/inbox"
 	"github.com/oncekit/oncekit/internal/wire"
@@ -18,6 +19,8 @@ type state struct {
 	// ReadToken tells that read from others.
 	ReadFrom  int64  `json:"read_from,omitzero"`
 	ReadToken uint32 `json:"read_token,omitzero"`
+	// GoneAfter is what Alive was when a read last found the record gone.
+	GoneAfter time.Time `json:"gone_after,omitzero"`
 }
 
 // task applies an event, or something that a reconcile found, to one record.
@@ -113,7 +116,9 @@ func (t *task) applyRecord(ctx context.Context, txn inbox.Txn) (Decision, error)
 	case !d.Unsure:
 	case t.read != nil && t.read.from == s.Version:
 		s.RecordRead(t.read.record.raw, t.read.record.updatedAt)
-		s.ReadFrom, s.ReadToken = t.read.from, t.read.token
+		if s.ReadFrom, s.ReadToken = t.read.from, t.read.token; s.Gone {
+			s.GoneAfter = s.Alive
+		}
 		if t.event != nil || s.Held != before.Held || s.Hash != before.Hash {
 			err = t.tell(ctx, txn.SQL, t.read.record, before, s.Held)
 		}

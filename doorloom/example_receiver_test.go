@@ -142,11 +142,11 @@ func ExampleReceiver_RecordRevision() {
 }
 
 // On PostgreSQL, a handler can use pgx itself, or code that sqlc made for it.
-func ExampleConn() {
+func ExampleRawConn() {
 	_ = doorloom.ReceiverConfig{
 		OnBooking: func(ctx context.Context, _ *sql.Tx, e doorloom.BookingChanged) error {
-			return doorloom.Conn(ctx).Raw(func(driverConn any) error {
-				conn := driverConn.(*stdlib.Conn).Conn() // a *pgx.Conn, inside the transaction
+			return doorloom.RawConn(ctx, func(driverConn *stdlib.Conn) error {
+				conn := driverConn.Conn() // a *pgx.Conn, inside the transaction
 				_, err := conn.Exec(ctx, `UPDATE stays SET status = $1 WHERE id = $2`, e.Booking.Status, e.Booking.ID)
 				return err
 			})

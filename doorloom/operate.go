@@ -30,9 +30,9 @@ func Schema(database string, from int) (string, error) { return inbox.Schema(dat
 // Park wraps a handler's error so that its event is parked at once, with no retry.
 func Park(err error) error { return inbox.Park(err) }
 
-// Conn returns the connection of the transaction that a handler's ctx came with,
-// or nil. Its Raw method reaches the driver, such as native pgx.
-func Conn(ctx context.Context) *sql.Conn { return inbox.Conn(ctx) }
+// RawConn gives fn the driver's connection of the transaction that a handler's
+// ctx came with: a *stdlib.Conn for pgx. The *sql.Tx may not be used inside fn.
+func RawConn[C any](ctx context.Context, fn func(conn C) error) error { return inbox.RawConn(ctx, fn) }
 
 // Handler returns the webhook endpoint of the account with that name, and
 // follows it when it is replaced. It answers 404 while there is none.

@@ -41,7 +41,7 @@ type ReceiverConfig struct {
 	// commit, for each event that was not stale, and gets it whole.
 	After func(ctx context.Context, e Event) error
 
-	// CatchUpInterval is the longest time between catch-ups. The default is 1 minute.
+	// CatchUpInterval is the time between catch-ups. The default is 1 minute.
 	CatchUpInterval time.Duration
 	// Logger gets failures at Warn and parked events at Error. The default is slog.Default().
 	Logger *slog.Logger

@@ -72,7 +72,7 @@ func (e *engine) apply(batch []*job) {
 	switch ran := int(a.ran.Load()); {
 	case err == nil:
 		e.committed(a)
-	case a.phase < running:
+	case a.phase < running && !errors.Is(err, store.ErrNotOwner):
 		// On PostgreSQL, waiting for one record's lock must not hold up the rest.
 		if a.phase == beginning || !errors.Is(err, context.DeadlineExceeded) {
 			e.trouble(err)
@@ -80,7 +80,7 @@ func (e *engine) apply(batch []*job) {
 		e.giveBack(batch, a.phase == locking && e.store.Parallel())
 	case len(batch) == 1:
 		e.fail(batch[0], err)
-	case a.phase == running && endedByHandler(err):
+	case errors.Is(err, store.ErrEnded):
 		for _, j := range batch[:ran+1] {
 			e.fail(j, err)
 		}
@@ -132,7 +132,7 @@ func (e *engine) try(a *attempt) (err error) {
 	}
 	defer func() {
 		// A rollback that fails shows that the handler's error was a lost connection.
-		if lost := tx.End(); lost != nil && e.store.Parallel() && a.phase == running && !errors.Is(err, errTimedOut) {
+		if lost := tx.End(); lost != nil && e.store.Parallel() && a.phase == running && !cutShort(err) {
 			err = Blameless(err)
 		}
 	}()
@@ -145,7 +145,13 @@ func (e *engine) try(a *attempt) (err error) {
 	ctx, cancel = context.WithTimeout(e.stopping, limit)
 	defer cancel()
 	tx.Within(ctx)
-	if a.marks, err = tx.LockMarks(keys.list()); err != nil {
+	if len(a.batch) == 1 { // It alone may run for longer than a lease.
+		err = tx.Pin(e.owner, a.batch[0].ID)
+	}
+	if err == nil {
+		a.marks, err = tx.LockMarks(keys.list())
+	}
+	if err != nil {
 		return errors.Join(err, ctx.Err())
 	}
 
@@ -155,7 +161,9 @@ func (e *engine) try(a *attempt) (err error) {
 	e.mu.Lock()
 	e.cost = (e.cost + time.Since(started)/time.Duration(max(a.ran.Load(), 1)) + 2) / 2
 	e.mu.Unlock()
-	if err != nil {
+	if err != nil && tx.Ended() { // It may have committed, so it must not run again.
+		return Park(store.ErrEnded)
+	} else if err != nil {
 		return err
 	}
 
@@ -164,6 +172,11 @@ func (e *engine) try(a *attempt) (err error) {
 	defer cancel()
 	tx.Within(ctx)
 	return e.commitAttempt(tx, a)
+}
+
+// cutShort reports a statement that its context ended, for which pgx closes the connection.
+func cutShort(err error) bool {
+	return errors.Is(err, errTimedOut) || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled)
 }
 
 // runTasks stops early if the batch turns out slower than it was sized for.
@@ -200,7 +213,7 @@ func (e *engine) commitAttempt(tx *store.Tx, a *attempt) error {
 	if err == nil {
 		err = tx.Commit()
 	}
-	if err != nil && !e.store.Rejected(err) && !endedByHandler(err) {
+	if err != nil && !e.store.Rejected(err) {
 		return Blameless(err)
 	}
 	return err

@@ -166,10 +166,11 @@ func (e *engine) admit(rows []store.Row) {
 	}
 	e.mu.Unlock()
 
+	var unwanted []*job
 	toApply := jobs[:0]
 	for _, j := range jobs {
-		if j.account = e.accountByID(j.Account); j.account == nil {
-			e.release([]*job{j})
+		if j.account = e.accountByID(j.Account); j.account == nil || e.stopping.Err() != nil {
+			unwanted = append(unwanted, j)
 		} else if err := e.decode(j); err != nil {
 			e.fail(j, Park(err))
 		} else if j.Stage > 0 {
@@ -178,6 +179,7 @@ func (e *engine) admit(rows []store.Row) {
 			toApply = append(toApply, j)
 		}
 	}
+	e.release(unwanted)
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	for _, j := range toApply {

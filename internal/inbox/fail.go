@@ -2,7 +2,6 @@ package inbox
 
 import (
 	"cmp"
-	"database/sql"
 	"errors"
 	"fmt"
 	"strings"
@@ -46,16 +45,11 @@ func Blameless(err error) error {
 
 func isOutage(err error) bool { return errors.As(err, new(blamelessError)) || transport.Outage(err) }
 
-func endedByHandler(err error) bool { return errors.Is(err, sql.ErrTxDone) }
-
 // fail hands a job back to the queue, for a later attempt or parked.
 func (e *engine) fail(j *job, err error) {
 	if errors.Is(err, store.ErrNotOwner) {
 		e.forget(j)
 		return
-	}
-	if endedByHandler(err) { // It may have committed, so it must not run again.
-		err = Park(fmt.Errorf("a handler may not commit or roll back its transaction: %w", err))
 	}
 	park := errors.As(err, new(parkError))
 	var wait time.Duration

@@ -16,7 +16,9 @@ type outlet struct {
 	mu      sync.Mutex
 	running int
 	waiting []chan error
-	outage  error
+	// failures counts those in a row. One record's own 500 is no outage.
+	failures int
+	outage   error
 }
 
 func (o *outlet) enter() error {
@@ -38,7 +40,9 @@ func (o *outlet) enter() error {
 func (o *outlet) leave(err error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.outage = nil; isOutage(err) {
+	if !isOutage(err) {
+		o.failures, o.outage = 0, nil
+	} else if o.failures++; o.failures >= outletWidth {
 		o.outage = turnedAway{err}
 		for _, turn := range o.waiting {
 			turn <- o.outage
@@ -84,13 +88,10 @@ func (e *engine) startRead(jobs []*job, marks []byte) {
 				return tasks[0].(Reader).Read(ctx, marks, tasks)
 			})
 		})
-		if err == nil || e.stopping.Err() != nil {
-			e.giveBack(jobs, false)
-			return
+		for ; err != nil && len(jobs) > 0 && e.stopping.Err() == nil; jobs = jobs[1:] {
+			e.fail(jobs[0], err)
 		}
-		for _, j := range jobs {
-			e.fail(j, err)
-		}
+		e.giveBack(jobs, false)
 	})
 }
 

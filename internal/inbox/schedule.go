@@ -3,6 +3,7 @@ package inbox
 import (
 	"context"
 	"errors"
+	"maps"
 	"sync"
 	"time"
 
@@ -40,35 +41,29 @@ func (in *Inbox) scheduleRecoveries(ctx context.Context) {
 	for {
 		accounts, now := in.accounts(), in.Now()
 		mu.Lock()
-		kept := make(map[*Account]*plan, len(accounts))
+		maps.DeleteFunc(plans, func(a *Account, _ *plan) bool { return in.accountByID(a.id) != a })
 		for _, a := range accounts {
+			if plans[a] == nil {
+				plans[a] = &plan{urgent: true}
+			}
 			p := plans[a]
-			if p == nil {
-				p = &plan{urgent: true}
-			}
-			if kept[a] = p; p.running || len(slots) == cap(slots) {
+			onlyGap, due := a.start(p, now)
+			if !due {
 				continue
 			}
-			if a.fresh.Swap(false) {
-				*p = plan{urgent: true}
-			}
-			onlyGap := now.Before(p.due)
-			if time.Now().Before(p.rested) || (onlyGap && (p.failures > 0 || !a.gap.Load())) {
-				continue
-			}
-			p.running, p.urgent = true, a.gap.Swap(false) || p.urgent
-			slots <- struct{}{}
 			urgent := p.urgent
 			work.Go(func() {
+				slots <- struct{}{}
+				defer func() { <-slots }()
+				if ctx.Err() != nil {
+					return
+				}
 				err := a.recoverAsPlanned(ctx, onlyGap, urgent)
 				mu.Lock()
+				defer mu.Unlock()
 				a.replan(p, onlyGap, err)
-				mu.Unlock()
-				<-slots
-				signal(in.nudge)
 			})
 		}
-		plans = kept
 		mu.Unlock()
 		select {
 		case <-ctx.Done():
@@ -77,6 +72,22 @@ func (in *Inbox) scheduleRecoveries(ctx context.Context) {
 		case <-tick.C:
 		}
 	}
+}
+
+// start marks p as running if a catch-up is due, and says whether a gap is the only reason.
+func (a *Account) start(p *plan, now time.Time) (onlyGap, due bool) {
+	if p.running {
+		return false, false
+	}
+	if a.fresh.Swap(false) {
+		*p = plan{urgent: true}
+	}
+	onlyGap = now.Before(p.due)
+	if time.Now().Before(p.rested) || (onlyGap && (p.failures > 0 || !a.gap.Load())) {
+		return false, false
+	}
+	p.running, p.urgent = true, a.gap.Swap(false) || p.urgent
+	return onlyGap, true
 }
 
 func (a *Account) recoverAsPlanned(ctx context.Context, onlyGap, urgent bool) error {

@@ -1,8 +1,11 @@
 package inbox
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
+	"errors"
+	"fmt"
 	"net/http"
 
 	"github.com/oncekit/oncekit/internal/inbox/store"
@@ -87,8 +90,22 @@ func withConn(ctx context.Context, conn *sql.Conn) context.Context {
 	return context.WithValue(ctx, connKey{}, conn)
 }
 
-// Conn returns the connection of the transaction that ctx came with, or nil.
-func Conn(ctx context.Context) *sql.Conn {
-	conn, _ := ctx.Value(connKey{}).(*sql.Conn)
-	return conn
+// RawConn gives fn the driver's connection of the transaction that ctx came with.
+func RawConn[C any](ctx context.Context, fn func(C) error) error {
+	conn, ok := ctx.Value(connKey{}).(*sql.Conn)
+	if !ok {
+		return errors.New("the context came with no transaction")
+	}
+	var err error
+	// Raw would answer a panic by closing the connection, and so wait for the transaction.
+	closed := conn.Raw(func(driverConn any) error {
+		defer recovered(&err)
+		if typed, ok := driverConn.(C); ok {
+			err = fn(typed)
+		} else {
+			err = fmt.Errorf("the driver's connection is a %T, not a %T", driverConn, typed)
+		}
+		return nil
+	})
+	return cmp.Or(closed, err)
 }

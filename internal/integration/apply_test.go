@@ -271,18 +271,19 @@ func TestEventTakenOverFromAStalledProcessCommitsOnce(t *testing.T) {
 			return addEffect(ctx, tx, e.Meta().ID)
 		}}
 	}
-	cfg := config(func() { close(entered); <-release })
+	cfg := config(sync.OnceFunc(func() { close(entered); <-release }))
 	cfg.DB = w.pool()
 	cfg.DB.SetMaxOpenConns(1) // so that it cannot renew its claim
 	stalled, other := w.bookings(cfg), w.bookings(config(func() {}))
-	stalled.deliver(`{"id":"unordered","sequence":1,"type":"new.kind"}`)
+	// Two share a transaction, which does not pin them, and they have no marks to lock.
+	stalled.deliver(`{"id":"u1","sequence":1,"type":"new.kind"}`, `{"id":"u2","sequence":2,"type":"new.kind"}`)
 	stop := w.run(stalled)
 	<-entered
 	w.clock.Advance(time.Minute)
 	w.drain(other)
 	close(release)
 	stop()
-	require.Equal(t, []string{"unordered"}, w.effects())
+	require.Equal(t, []string{"u1", "u2"}, w.effects())
 }
 
 func TestBacklogOfOneAccountDoesNotStarveAnother(t *testing.T) {
@@ -336,18 +337,16 @@ func TestSecondRunIsRefused(t *testing.T) {
 func TestNativePgxWritesInTheHandlersTransaction(t *testing.T) {
 	w, fail := onlyPostgres(t), true
 	b := w.bookings(doorloom.ReceiverConfig{OnBooking: func(ctx context.Context, _ *sql.Tx, _ doorloom.BookingChanged) error {
-		err := doorloom.Conn(ctx).Raw(func(driverConn any) error {
-			conn := driverConn.(*stdlib.Conn).Conn()
-			_, err := conn.CopyFrom(ctx, pgx.Identifier{"effects"}, []string{"what"}, pgx.CopyFromRows([][]any{{"copied"}}))
+		return doorloom.RawConn(ctx, func(conn *stdlib.Conn) error {
+			_, err := conn.Conn().CopyFrom(ctx, pgx.Identifier{"effects"}, []string{"what"}, pgx.CopyFromRows([][]any{{"copied"}}))
+			if fail {
+				panic("broken")
+			}
 			return err
 		})
-		if err == nil && fail {
-			return errBroken
-		}
-		return err
 	}})
 	b.deliver(booking(1, 1, 1))
-	require.ErrorIs(t, w.tryDrain(b), errBroken)
+	require.ErrorContains(t, w.tryDrain(b), "panic: broken")
 	require.Empty(t, w.effects())
 	fail = false
 	w.drain(b)

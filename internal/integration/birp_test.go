@@ -356,3 +356,28 @@ func TestUndeclaredResourceIsParkedUnlessOnOtherTakesIt(t *testing.T) {
 		require.Equal(t, []string{"category.updated c1", "invoice.paid 1"}, w.effects())
 	})
 }
+
+func TestOneRecordThatCannotBeReadPutsOffNoOther(t *testing.T) {
+	eachShop(t, func(t *testing.T, w *world, s *shop) {
+		s.vendor.Inject(birptest.Fault{Kind: birptest.ServerError, Path: "/stock-levels/bad", Times: -1})
+		s.deliver(s.put("stock_level", "bad", 1))
+		for n := range 100 {
+			s.deliver(s.put("stock_level", fmt.Sprint(n), n))
+		}
+		require.ErrorContains(t, w.tryDrain(s), "502")
+		require.Len(t, w.held(), 100)
+	})
+}
+
+func TestRecordFoundGoneNeedsAWitnessAgainAfterItComesBack(t *testing.T) {
+	eachShop(t, func(t *testing.T, w *world, s *shop) {
+		s.apply(s.put("order", "o1", 1), s.put("order", "o2", 1))
+		s.remove("order", "o1")
+		s.reconcile(full)
+		wrong := s.replica(birp.ReceiverConfig{}, func(a *birp.Account) { a.Client = newShop(w).client })
+		wrong.deliver(s.put("order", "o1", 2))
+		require.ErrorIs(t, w.tryDrain(wrong), birp.ErrUntrusted)
+		w.drain(s)
+		require.Equal(t, s.truth(), w.held())
+	})
+}

@@ -199,3 +199,110 @@ func TestTxRollsBackOnErrorAndPanic(t *testing.T) {
 		require.Equal(t, []string{"e1"}, w.effects())
 	})
 }
+
+func TestLongHandlerKeepsItsEventWhenItsClaimCannotBeRenewed(t *testing.T) {
+	w := onlyPostgres(t)
+	entered, release := make(chan struct{}), make(chan struct{})
+	cfg := doorloom.ReceiverConfig{DB: w.pool(), OnBooking: func(context.Context, *sql.Tx, doorloom.BookingChanged) error {
+		close(entered)
+		<-release
+		return nil
+	}}
+	cfg.DB.SetMaxOpenConns(1)
+	long, other := w.bookings(cfg), w.bookings(doorloom.ReceiverConfig{})
+	long.deliver(booking(1, 1, 1))
+	w.run(long)
+	<-entered
+	w.clock.Advance(time.Minute)
+	other.deliver(booking(2, 2, 1))
+	w.run(other)
+	eventually(t, []string{"e2"}, w.effects)
+	require.Equal(t, []string{"0"}, w.column(`SELECT crashes FROM oncekit_queue`), "it must not have been taken over")
+	close(release)
+	eventually(t, []string{"e1", "e2"}, w.effects)
+}
+
+func TestHandlerThatOutlastsARenewalCommitsUnderSerializable(t *testing.T) {
+	w := onlyPostgres(t)
+	w.d.Source += "&default_transaction_isolation=serializable"
+	b := w.bookings(doorloom.ReceiverConfig{OnBooking: func(ctx context.Context, tx *sql.Tx, _ doorloom.BookingChanged) error {
+		_, err := tx.ExecContext(ctx, `SELECT pg_sleep(2.2)`) // Claims are renewed in real time.
+		return err
+	}})
+	b.deliver(booking(1, 1, 1))
+	w.drain(b)
+	require.Equal(t, []string{"e1"}, w.effects())
+}
+
+func TestHandlersOwnDeadlineUsesAnAttempt(t *testing.T) {
+	w := onlyPostgres(t)
+	b := w.bookings(doorloom.ReceiverConfig{
+		Options: doorloom.ReceiverOptions{MaxAttempts: 1},
+		OnBooking: func(ctx context.Context, tx *sql.Tx, _ doorloom.BookingChanged) error {
+			ctx, cancel := context.WithTimeout(ctx, 20*time.Millisecond)
+			defer cancel()
+			_, err := tx.ExecContext(ctx, `SELECT pg_sleep(1)`)
+			return err
+		},
+	})
+	b.deliver(booking(1, 1, 1))
+	require.ErrorIs(t, w.tryDrain(b), context.DeadlineExceeded)
+	require.Len(t, w.parked(b), 1)
+}
+
+func TestManyAftersEndingAtOnceTakeFewConnections(t *testing.T) {
+	w := onlyPostgres(t)
+	db := w.pool()
+	db.SetMaxOpenConns(12)
+	b := w.bookings(doorloom.ReceiverConfig{
+		DB: db, Options: doorloom.ReceiverOptions{Workers: 2}, After: func(context.Context, doorloom.Event) error { return nil },
+	})
+	b.deliverRange(1, 300)
+	w.drain(b)
+	require.Zero(t, db.Stats().WaitCount)
+}
+
+// cancelling ends a context as the database begins a transaction.
+type cancelling struct {
+	driver.Conn
+	cancel *atomic.Pointer[context.CancelFunc]
+	begun  *atomic.Int32
+}
+
+func (c cancelling) Begin() (driver.Tx, error) {
+	tx, err := c.Conn.(driver.ConnBeginTx).BeginTx(context.Background(), driver.TxOptions{})
+	if cancel := c.cancel.Load(); cancel != nil && c.begun.Add(-1) == 0 {
+		(*cancel)()
+	}
+	return tx, err
+}
+
+type cancellingDriver struct {
+	driver.Driver
+	conn cancelling
+}
+
+func (d cancellingDriver) Open(source string) (_ driver.Conn, err error) {
+	d.conn.Conn, err = d.Driver.Open(source)
+	return d.conn, err
+}
+
+func TestShutdownAsATransactionBeginsParksNothing(t *testing.T) {
+	w := newWorld(t, testdb.SQLite(t))
+	conn := cancelling{cancel: new(atomic.Pointer[context.CancelFunc]), begun: new(atomic.Int32)}
+	db := sql.OpenDB(&switchable{driver: cancellingDriver{w.db.Driver(), conn}, source: w.d.Source})
+	t.Cleanup(func() { require.NoError(t, db.Close()) })
+	b := w.bookings(doorloom.ReceiverConfig{DB: db})
+	var want []string
+	for n := 1; n <= 9; n++ {
+		want = append(want, b.deliverRange(n, n)...)
+		ctx, cancel := context.WithCancel(t.Context())
+		conn.begun.Store(3) // Drain hastens, claims and then applies.
+		conn.cancel.Store(&cancel)
+		require.ErrorIs(t, b.Drain(ctx), context.Canceled)
+		conn.cancel.Store(nil)
+	}
+	w.drain(b)
+	require.Empty(t, w.parked(b))
+	require.Equal(t, want, w.effects())
+}

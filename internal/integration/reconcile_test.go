@@ -3,6 +3,7 @@ package integration
 import (
 	"context"
 	"database/sql"
+	"encoding/json"
 	"fmt"
 	"testing"
 	"time"
@@ -205,5 +206,26 @@ func TestListedRowThatKeepsFailingIsParkedOnceAndMendedByAFullReconcile(t *testi
 		require.NoError(t, r.Reconcile(t.Context(), "a", full))
 		w.drain(r)
 		require.Equal(t, s.truth(), w.held())
+	})
+}
+
+func TestUnreadableRowFailsTheReconcileButHidesNoOther(t *testing.T) {
+	eachShop(t, func(t *testing.T, w *world, s *shop) {
+		want := s.stocked()
+		s.put("product", "p5", 9)
+		s.remove("product", "p3")
+		picky := s.replica(birp.ReceiverConfig{}, func(a *birp.Account) {
+			a.Client = s.clientOf(s.vendor, birp.Wire{ParseTime: func(raw json.RawMessage) (at time.Time, err error) {
+				if err = json.Unmarshal(raw, &at); at.Before(start.Add(90 * time.Minute)) { // only p1
+					err = errBroken
+				}
+				return at, err
+			}})
+		})
+		require.ErrorContains(t, picky.Reconcile(t.Context(), "a", full), `id "p1"`)
+		w.drain(s)
+		want["product/p5"] = "9"
+		delete(want, "product/p3")
+		require.Equal(t, want, w.held())
 	})
 }

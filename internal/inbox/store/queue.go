@@ -179,6 +179,16 @@ func (s *Store) Defer(ctx context.Context, owner int64, row *Row, due int64, rea
 	return owned(changed, err, 1)
 }
 
+// Pin keeps a row the owner's until tx ends, even if its claim cannot be renewed
+// meanwhile. Where transactions take turns, tx does that by itself.
+func (tx *Tx) Pin(owner, id int64) error {
+	if !tx.dialect.Parallel() {
+		return nil
+	}
+	pinned, err := tx.exec(`SELECT 1 FROM oncekit_queue WHERE id = $1 AND owner = $2 FOR UPDATE`, id, owner)
+	return owned(pinned, err, 1)
+}
+
 // Finish is the inbox's part of a transaction in which handlers ran.
 type Finish struct {
 	Owner, Now int64

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"time"
 )
 
 // querier is a pool or a transaction.
@@ -82,7 +83,7 @@ type Tx struct {
 	session
 	SQL  *sql.Tx
 	Conn *sql.Conn
-	// abort interrupts a commit, and release lets the next writer in.
+	// abort interrupts a commit or a rollback, and release lets the next writer in.
 	abort, release func()
 }
 
@@ -96,7 +97,11 @@ func newTx(ctx context.Context, db *sql.DB, d dialect) (*Tx, error) {
 	life, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	stop := context.AfterFunc(ctx, cancel)
 	tx, err := conn.BeginTx(life, nil)
-	if stop(); err != nil {
+	if !stop() && err == nil { // ctx ended just as it began, and has doomed it.
+		_ = tx.Rollback()
+		err = ctx.Err()
+	}
+	if err != nil {
 		cancel()
 		_ = conn.Close()
 		return nil, err
@@ -116,6 +121,7 @@ func (tx *Tx) Commit() error {
 // End rolls back unless tx was committed, and frees its connection. It returns
 // the error of a rollback that failed.
 func (tx *Tx) End() error {
+	defer time.AfterFunc(Timeout, tx.abort).Stop()
 	err := tx.SQL.Rollback()
 	_ = tx.Conn.Close()
 	tx.abort()
@@ -146,11 +152,19 @@ func (s *Store) InTx(ctx context.Context, fn func(*Tx) error) error {
 	return inTx(ctx, s.db, s.dialect, false, fn)
 }
 
+// ErrEnded is a transaction that a handler has committed or rolled back.
+var ErrEnded = errors.New("a handler may not commit or roll back its transaction")
+
+// Ended reports whether the transaction's Commit or Rollback has been called.
+func (tx *Tx) Ended() bool {
+	// Binding a statement is the one way to ask database/sql that costs no round trip.
+	return errors.Is(tx.SQL.StmtContext(context.Background(), &sql.Stmt{}).Close(), sql.ErrTxDone) //nolint:sqlclosecheck // Close gives the answer.
+}
+
 // Alive fails if a handler has ended the transaction without saying so.
 func (tx *Tx) Alive() error {
-	// Binding a statement is the one way to ask database/sql that costs no round trip.
-	if err := tx.SQL.StmtContext(context.Background(), &sql.Stmt{}).Close(); errors.Is(err, sql.ErrTxDone) { //nolint:sqlclosecheck // Close returns the answer.
-		return err
+	if tx.Ended() {
+		return ErrEnded
 	}
 	return tx.dialect.alive(tx)
 }

@@ -14,6 +14,8 @@ import (
 type Store struct {
 	db *sql.DB
 	dialect
+	// chores bounds the connections that bookkeeping takes, however many jobs end at once.
+	chores chan struct{}
 }
 
 // dialect is what a database must supply. Shared statements are written for
@@ -66,7 +68,7 @@ func Open(ctx context.Context, db *sql.DB, migrate bool) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Store{db, d}
+	s := &Store{db, d, make(chan struct{}, 4)}
 	if err := s.checkSchema(ctx, migrate); err != nil {
 		return nil, err
 	}
@@ -108,15 +110,26 @@ func (s *Store) Rejected(err error) bool {
 // Timeout bounds each piece of the inbox's own database work.
 const Timeout = 10 * time.Second
 
-// write runs the inbox's own statements in one transaction.
-func (s *Store) write(ctx context.Context, fn func(*Tx) error) error {
+// chore runs fn in its turn. The wait counts towards the Timeout.
+func (s *Store) chore(ctx context.Context, fn func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()
-	return inTx(ctx, s.db, s.dialect, false, func(tx *Tx) error {
-		if err := s.own(tx); err != nil {
-			return err
-		}
-		return fn(tx)
+	if err := acquire(ctx, s.chores); err != nil {
+		return err
+	}
+	defer func() { <-s.chores }()
+	return fn(ctx)
+}
+
+// write runs the inbox's own statements in one transaction.
+func (s *Store) write(ctx context.Context, fn func(*Tx) error) error {
+	return s.chore(ctx, func(ctx context.Context) error {
+		return s.InTx(ctx, func(tx *Tx) error {
+			if err := s.own(tx); err != nil {
+				return err
+			}
+			return fn(tx)
+		})
 	})
 }
 
@@ -131,11 +144,11 @@ func (s *Store) change(ctx context.Context, query string, args ...any) (changed 
 
 // collect runs one query. For each row, fields gives the places to scan into.
 func collect[T any](ctx context.Context, s *Store, fields func(*T) []any, query string, args ...any) (rows []T, err error) {
-	ctx, cancel := context.WithTimeout(ctx, Timeout)
-	defer cancel()
-	err = s.read(ctx, s.db, func(q session) error {
-		rows, err = scanAll(q, fields, query, args...)
-		return err
+	err = s.chore(ctx, func(ctx context.Context) error {
+		return s.read(ctx, s.db, func(q session) error {
+			rows, err = scanAll(q, fields, query, args...)
+			return err
+		})
 	})
 	return rows, err
 }
