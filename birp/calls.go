@@ -39,7 +39,7 @@ func WithResponse(r *Response) CallOption { return transport.WithResponse(r) }
 //	Body     []byte
 //	Attempts int
 //	Replayed bool   // the vendor answered from its store and ran nothing
-//	Key      string // the idempotency key, if the call had one
+//	Key      string // always empty: BIRP's calls have no idempotency key
 type Response = transport.Response
 
 // Error is any failed call. Its text holds no credential, no query and no
@@ -52,14 +52,13 @@ type Response = transport.Response
 //	Body          []byte
 //	Attempts      int
 //	Replayed      bool   // the vendor answered from its store and ran nothing
-//	Key           string // the idempotency key to resume with, if the call had one
+//	Key           string // always empty: BIRP's calls have no idempotency key
 //	MayHaveRun    bool   // this call itself may have done its write
 type Error = transport.Error
 
 // What an [Error] may match under errors.Is, beside the context's own errors.
 var (
-	// ErrOutcomeUnknown is a write that may have run. If the error has a Key,
-	// repeating the call with it is safe.
+	// ErrOutcomeUnknown is a write that may have run. Read before you repeat it.
 	ErrOutcomeUnknown = transport.ErrOutcomeUnknown
 	// ErrNoWork is a write that provably did nothing, so that sending it anew is safe.
 	ErrNoWork = transport.ErrNoWork

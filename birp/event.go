@@ -10,6 +10,7 @@ import (
 // Kind is what an event does to its record.
 type Kind int
 
+// The kinds of event.
 const (
 	// KindOther is an event of a resource that is not declared.
 	KindOther Kind = iota

@@ -23,7 +23,7 @@ func exampleDB() (*sql.DB, func()) {
 	exampleCheck(err)
 	db, err := sql.Open("sqlite", filepath.Join(dir, "shop.db"))
 	exampleCheck(err)
-	_, err = db.Exec(`CREATE TABLE products (id text PRIMARY KEY, name text)`)
+	_, err = db.Exec(`CREATE TABLE products (account text, id text, name text, PRIMARY KEY (account, id))`)
 	exampleCheck(err)
 	return db, func() {
 		exampleCheck(db.Close())
@@ -38,17 +38,17 @@ func printProducts(db *sql.DB) {
 }
 
 func saveProduct(ctx context.Context, tx *sql.Tx, r birp.Record[Product]) error {
-	_, err := tx.ExecContext(ctx, `INSERT INTO products VALUES ($1, $2)
-		ON CONFLICT (id) DO UPDATE SET name = excluded.name`, r.ID, r.Data.Name)
+	_, err := tx.ExecContext(ctx, `INSERT INTO products VALUES ($1, $2, $3)
+		ON CONFLICT (account, id) DO UPDATE SET name = excluded.name`, r.Account, r.ID, r.Data.Name)
 	return err
 }
 
 func removeProduct(ctx context.Context, tx *sql.Tx, d birp.Deletion) error {
-	_, err := tx.ExecContext(ctx, `DELETE FROM products WHERE id = $1`, d.ID)
+	_, err := tx.ExecContext(ctx, `DELETE FROM products WHERE account = $1 AND id = $2`, d.Account, d.ID)
 	return err
 }
 
-var records = map[birp.Resource]birp.Handlers{birp.Product: birp.Handle(saveProduct, removeProduct)}
+var records = map[birp.Resource]birp.RecordHandlers{birp.Product: birp.HandleRecords(saveProduct, removeProduct)}
 
 // Events arrive repeated and in any order. The table ends equal to BIRP's.
 func ExampleReceiver() {
@@ -82,7 +82,7 @@ func ExampleReceiver_Adopt() {
 	defer fake.Close()
 	db, remove := exampleDB()
 	defer remove()
-	_, err := db.Exec(`INSERT INTO products VALUES ('p0', 'Cocoa'), ('p1', 'Tea')`)
+	_, err := db.Exec(`INSERT INTO products VALUES ('shop', 'p0', 'Cocoa'), ('shop', 'p1', 'Tea')`)
 	exampleCheck(err)
 	receiver, err := birp.NewReceiver(ctx, birp.ReceiverConfig{DB: db, Records: records})
 	exampleCheck(err)
@@ -131,7 +131,7 @@ func ExampleReceiverConfig_after() {
 	exampleCheck(fake.Step("order", "o1", "confirmed"))
 	for range 3 {
 		for _, event := range fake.Events() {
-			hook.ServeHTTP(httptest.NewRecorder(), fake.Request(event))
+			hook.ServeHTTP(httptest.NewRecorder(), fake.Webhook(event))
 		}
 		exampleCheck(receiver.Drain(ctx))
 	}

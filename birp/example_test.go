@@ -63,7 +63,7 @@ func ExampleParseEvent() {
 	_, fake := exampleClient()
 	defer fake.Close()
 	sent := fake.Take()[0]
-	header, body := fake.Request(sent).Header, sent.Body
+	header, body := fake.Webhook(sent).Header, sent.Body
 
 	verify, err := birp.NewVerifier(birp.VerifierConfig{Secrets: []string{fake.Secret}})
 	exampleCheck(err)

@@ -32,21 +32,21 @@ type Deletion struct {
 	Unseen bool
 }
 
-// Handlers keeps your copy of one resource. Make it with [Handle].
-type Handlers struct {
+// RecordHandlers keeps your copy of one resource. Make it with [HandleRecords].
+type RecordHandlers struct {
 	save   func(context.Context, *sql.Tx, Record[struct{}]) error
 	remove func(context.Context, *sql.Tx, Deletion) error
 }
 
-// Handle returns the Handlers that store a record of type T with save, whether
+// HandleRecords returns the RecordHandlers that store a record of type T with save, whether
 // it is new or not, and delete one with remove. Both are required. A record that
 // does not fit T is parked.
-func Handle[T any](
+func HandleRecords[T any](
 	save func(ctx context.Context, tx *sql.Tx, r Record[T]) error,
 	remove func(ctx context.Context, tx *sql.Tx, d Deletion) error,
-) Handlers {
+) RecordHandlers {
 	if save == nil || remove == nil {
-		return Handlers{}
+		return RecordHandlers{}
 	}
 	decodeAndSave := func(ctx context.Context, tx *sql.Tx, r Record[struct{}]) error {
 		typed := Record[T]{Account: r.Account, Resource: r.Resource, ID: r.ID, UpdatedAt: r.UpdatedAt, Raw: r.Raw}
@@ -55,5 +55,5 @@ func Handle[T any](
 		}
 		return save(ctx, tx, typed)
 	}
-	return Handlers{decodeAndSave, remove}
+	return RecordHandlers{decodeAndSave, remove}
 }

@@ -29,7 +29,7 @@ type ReceiverConfig struct {
 
 	// Records has the resources to hold a copy of. Their handlers never get a
 	// stale record, and these are the resources that are reconciled.
-	Records map[Resource]Handlers
+	Records map[Resource]RecordHandlers
 	// OnStep gets each step, such as order.confirmed, whatever the order, after
 	// its record. A step that is missed in an outage cannot be recovered.
 	OnStep func(ctx context.Context, tx *sql.Tx, e Event) error

@@ -41,7 +41,7 @@ func clientAnswered(t *testing.T, replies ...http.HandlerFunc) *birp.Client {
 func setupAPI(t *testing.T, resource birp.Resource, envelope bool) (*birp.Client, *birptest.Server, []countedRecord) {
 	clock := birptest.NewClock(tenOClock)
 	server := birptest.NewServer(birptest.Config{
-		Clock: clock, PageSize: 2, Envelope: envelope, Resources: map[string]string{"customer": "/customers"},
+		Clock: clock, PageSize: 2, Wrapped: envelope, Resources: map[string]string{"customer": "/customers"},
 	})
 	t.Cleanup(server.Close)
 	var records []countedRecord

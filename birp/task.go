@@ -33,7 +33,7 @@ type task struct {
 	event   *Event
 	finding finding
 	// handlers and key are zero if the resource is not held.
-	handlers Handlers
+	handlers RecordHandlers
 	key      string
 
 	// askedAt is the Version at which it first asked for a read, or -1.

@@ -3,8 +3,8 @@ package birp
 import "github.com/oncekit/oncekit/internal/value"
 
 // Opt is a field that is unset (the zero Opt), null or a value. In your own
-// struct, tag it `json:"name,omitzero"`. Decoding reads null as unset. It is a
-// driver.Valuer that gives NULL without a value, and has the methods:
+// struct, tag it `json:"name,omitzero"`. Decoding reads null as unset. It works
+// as an SQL argument and scan target, with NULL for no value, and has the methods:
 //
 //	Get() (value T, ok bool)
 //	Or(fallback T) T

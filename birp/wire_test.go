@@ -90,7 +90,7 @@ func wireReceive(t *testing.T, account birp.Account) wireMirror {
 	require.NoError(t, err)
 	receiver, err := birp.NewReceiver(t.Context(), birp.ReceiverConfig{
 		DB: db, Logger: slog.New(slog.DiscardHandler),
-		Records: map[birp.Resource]birp.Handlers{birp.Product: birp.Handle(
+		Records: map[birp.Resource]birp.RecordHandlers{birp.Product: birp.HandleRecords(
 			func(ctx context.Context, tx *sql.Tx, r birp.Record[struct{}]) error {
 				_, err := tx.ExecContext(ctx, `REPLACE INTO products VALUES (?, ?)`, r.ID, string(r.Raw))
 				return err
@@ -111,7 +111,7 @@ func wireReceive(t *testing.T, account birp.Account) wireMirror {
 }
 
 func wireSigned(body string) *http.Request {
-	return birptest.SignedRequest(wireSecret, time.Now(), []byte(body))
+	return birptest.SignedWebhook(wireSecret, time.Now(), []byte(body))
 }
 
 func (m wireMirror) deliver(r *http.Request) int {

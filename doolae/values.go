@@ -17,8 +17,8 @@ func ParseMonth(s string) (Month, error) { return value.ParseMonth(s) }
 func MonthOf(t time.Time) Month { return value.MonthOf(t) }
 
 // Opt is a field that is unset (the zero Opt), null or a value. In your own
-// struct, tag it `json:"name,omitzero"`. Decoding reads null as unset. It is a
-// driver.Valuer that gives NULL without a value, and has the methods:
+// struct, tag it `json:"name,omitzero"`. Decoding reads null as unset. It works
+// as an SQL argument and scan target, with NULL for no value, and has the methods:
 //
 //	Get() (value T, ok bool)
 //	Or(fallback T) T

@@ -37,7 +37,7 @@ type Booking struct {
 }
 
 // Create books units of one property. Nights that are taken fail with an
-// [UnavailableError].
+// [UnavailableError]. The result may hold only ID and Revision.
 func (s *Bookings) Create(ctx context.Context, params BookingParams, opts ...CallOption) (Booking, error) {
 	req := transport.Request{Method: http.MethodPost, Path: "/bookings", Keyed: true}
 	type property struct {
@@ -56,7 +56,8 @@ func (s *Bookings) Get(ctx context.Context, id int64, opts ...CallOption) (Booki
 }
 
 // Update changes the fields that patch sets. It is repeated after a lost reply
-// only if patch has IfRevision; a stale one fails with a [RevisionError].
+// only if patch has IfRevision; a stale one fails with a [RevisionError]. The
+// result may hold only ID and Revision.
 func (s *Bookings) Update(ctx context.Context, id int64, patch BookingPatch, opts ...CallOption) (Booking, error) {
 	req := withID(http.MethodPatch, "/bookings/%d", id)
 	if revision, ok := patch.IfRevision.Get(); ok {

@@ -27,9 +27,14 @@ type Clock = timing.Clock
 type CallOption = transport.Option
 
 // WithKey sends a create under this idempotency key instead of a fresh UUID:
-// one of your own, or the Key of an [Error] to resume. It has 1 to 255 printable
+// one from [KeyFor], or the Key of an [Error] to resume. It has 1 to 255 printable
 // ASCII characters, and no space at either end. Other calls refuse it.
 func WithKey(key string) CallOption { return transport.WithKey(key) }
+
+// KeyFor derives a stable idempotency key from the caller's own ids, so that a
+// rerun sends the key of the first run. With no parts or an empty one it returns
+// "", which fails the call.
+func KeyFor(parts ...string) string { return transport.KeyFor(parts...) }
 
 // WithHeader adds a request header.
 func WithHeader(name, value string) CallOption { return transport.WithHeader(name, value) }
@@ -72,6 +77,8 @@ var (
 	ErrInvalidRequest = transport.ErrInvalidRequest
 	// ErrUnexpectedReply is a reply that does not have the expected form.
 	ErrUnexpectedReply = transport.ErrUnexpectedReply
+	// ErrInvalidKey is an idempotency key that was refused before sending.
+	ErrInvalidKey = transport.ErrInvalidKey
 	// ErrNotFound is a 404.
 	ErrNotFound = transport.ErrNotFound
 	// ErrRateLimited is a 429 that the call could not wait out.

@@ -100,7 +100,7 @@ func (c *Client) Do(ctx context.Context, method, path string, body, into any, op
 	return c.api.Do(ctx, req, opts)
 }
 
-// call runs req, and reads its reply through Wire.Reply.
+// call runs req, and reads its reply through Wire.RewriteReply.
 func (c *Client) call(ctx context.Context, req transport.Request, opts []CallOption, read func(body []byte) error) error {
 	path, _, _ := strings.Cut(req.Path, "?")
 	req.Keyed = req.Keyed && !c.wire.NoIdempotency

@@ -46,8 +46,8 @@ func (e *ExistsError) Error() string {
 // classify proves nothing of a key, since a refusal that follows a lost reply
 // may be the doing of the lost request.
 func (w Wire) classify(reply transport.Reply) transport.Verdict {
-	if w.Failure != nil {
-		reply.Body = w.Failure(reply.Body)
+	if w.RewriteFailure != nil {
+		reply.Body = w.RewriteFailure(reply.Body)
 	}
 	failure := transport.ReadFailure(reply.Body)
 	v := transport.Verdict{Code: failure.Code, Message: failure.Message}
@@ -63,7 +63,7 @@ func (w Wire) classify(reply transport.Reply) transport.Verdict {
 	case failure.Code == existsCode:
 		v.Err = &ExistsError{detail(failure, "doorloom_id")}
 	case failure.Code == "" && reply.Status == http.StatusConflict:
-		v.Err = fmt.Errorf("%w: assumed a code in it (see Wire.Failure)", ErrUnexpectedReply)
+		v.Err = fmt.Errorf("%w: assumed a code in it (see Wire.RewriteFailure)", ErrUnexpectedReply)
 	}
 	return v
 }

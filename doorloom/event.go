@@ -7,7 +7,7 @@ import (
 
 // Event is one of [AvailabilityChanged], [RatesChanged], [RestrictionsChanged],
 // [InventoryChanged], [PropertyChanged], [BookingChanged], [Ping] and [Unknown].
-// Each is the full state of its scope, never a difference.
+// Each is the full state of its scope, never a difference. To store one, keep its Raw.
 type Event interface {
 	// Meta returns the fields that every event has.
 	Meta() Envelope

@@ -22,7 +22,8 @@ func exampleDB() (*sql.DB, func()) {
 	exampleCheck(err)
 	db, err := sql.Open("sqlite", filepath.Join(dir, "app.db"))
 	exampleCheck(err)
-	_, err = db.Exec(`CREATE TABLE nights (property bigint, night text, free integer, PRIMARY KEY (property, night))`)
+	_, err = db.Exec(`CREATE TABLE nights (account text, property bigint, night text, free integer, PRIMARY KEY (account, property, night));
+		CREATE TABLE stays (id bigint PRIMARY KEY, status text)`)
 	exampleCheck(err)
 	return db, func() {
 		exampleCheck(db.Close())
@@ -32,9 +33,9 @@ func exampleDB() (*sql.DB, func()) {
 
 func saveNights(ctx context.Context, tx *sql.Tx, e doorloom.AvailabilityChanged) error {
 	for _, night := range e.Dates {
-		_, err := tx.ExecContext(ctx, `INSERT INTO nights VALUES ($1, $2, $3)
-			ON CONFLICT (property, night) DO UPDATE SET free = excluded.free`,
-			e.Property.ID, night.Date, night.AvailableUnits)
+		_, err := tx.ExecContext(ctx, `INSERT INTO nights VALUES ($1, $2, $3, $4)
+			ON CONFLICT (account, property, night) DO UPDATE SET free = excluded.free`,
+			e.Account, e.Property.ID, night.Date, night.AvailableUnits)
 		if err != nil {
 			return err
 		}
@@ -91,8 +92,8 @@ func ExampleReceiver() {
 
 	exampleCheck(fake.Block(1, "2026-10-30", "2026-11-02", 1))
 	november := fake.Take()[1]
-	hook.ServeHTTP(httptest.NewRecorder(), fake.Request(november))
-	hook.ServeHTTP(httptest.NewRecorder(), fake.Request(november))
+	hook.ServeHTTP(httptest.NewRecorder(), fake.Webhook(november))
+	hook.ServeHTTP(httptest.NewRecorder(), fake.Webhook(november))
 	exampleCheck(receiver.CatchUp(ctx, "lakeside")) // Run does these two by itself.
 	exampleCheck(receiver.Drain(ctx))
 
@@ -108,14 +109,10 @@ func ExampleReceiver_RecordRevision() {
 	defer fake.Close()
 	db, remove := exampleDB()
 	defer remove()
-	save := func(_ context.Context, _ *sql.Tx, b doorloom.Booking) error {
-		fmt.Println("save revision", b.Revision)
-		return nil
-	}
 	receiver, err := doorloom.NewReceiver(ctx, doorloom.ReceiverConfig{
 		DB: db,
 		OnBooking: func(ctx context.Context, tx *sql.Tx, e doorloom.BookingChanged) error {
-			return save(ctx, tx, e.Booking)
+			return setStatus(ctx, tx, e.Booking.ID, e.Booking.Status)
 		},
 	})
 	exampleCheck(err)
@@ -128,17 +125,51 @@ func ExampleReceiver_RecordRevision() {
 	exampleCheck(err)
 
 	err = receiver.Tx(ctx, func(ctx context.Context, tx *sql.Tx) error {
-		latest, err := receiver.RecordRevision(ctx, tx, "lakeside", booking)
-		if err != nil || !latest {
+		newer, err := receiver.RecordRevision(ctx, tx, "lakeside", booking)
+		if err != nil || !newer {
 			return err
 		}
-		return save(ctx, tx, booking)
+		return setStatus(ctx, tx, booking.ID, "cancelled")
 	})
 
 	exampleCheck(err)
-	exampleCheck(receiver.CatchUp(ctx, "lakeside")) // The event of revision 1 comes, and is stale.
+	exampleCheck(receiver.CatchUp(ctx, "lakeside")) // The event of the confirmed booking comes, and is stale.
 	exampleCheck(receiver.Drain(ctx))
-	// Output: save revision 2
+	var status string
+	exampleCheck(db.QueryRow(`SELECT status FROM stays`).Scan(&status))
+	fmt.Println(status)
+	// Output: cancelled
+}
+
+func setStatus(ctx context.Context, tx *sql.Tx, id int64, status string) error {
+	_, err := tx.ExecContext(ctx, `INSERT INTO stays VALUES ($1, $2) ON CONFLICT (id) DO UPDATE SET status = $2`, id, status)
+	return err
+}
+
+// One route serves every account.
+func ExampleReceiver_Handler() {
+	ctx := context.Background()
+	client, fake := exampleClient()
+	defer fake.Close()
+	db, remove := exampleDB()
+	defer remove()
+	receiver, err := doorloom.NewReceiver(ctx, doorloom.ReceiverConfig{DB: db, OnAvailability: saveNights})
+	exampleCheck(err)
+	_, err = receiver.Add(ctx, doorloom.Account{Name: "lakeside", Client: client, Secrets: []string{fake.Secret}})
+	exampleCheck(err)
+
+	mux := http.NewServeMux()
+	mux.HandleFunc("POST /doorloom/{account}", func(w http.ResponseWriter, r *http.Request) {
+		receiver.Handler(r.PathValue("account")).ServeHTTP(w, r)
+	})
+
+	server := httptest.NewServer(mux)
+	defer server.Close()
+	fmt.Println(fake.Send(ctx, server.URL+"/doorloom/lakeside", fake.Ping()))
+	fmt.Println(fake.Send(ctx, server.URL+"/doorloom/hilltop", fake.Ping()))
+	// Output:
+	// 200 <nil>
+	// 404 <nil>
 }
 
 // On PostgreSQL, a handler can use pgx itself, or code that sqlc made for it.

@@ -117,7 +117,7 @@ func ExampleEvents_List() {
 
 func ExampleParseEvent() {
 	const secret = "webhook secret"
-	req := doorloomtest.SignedRequest(secret, time.Now(),
+	req := doorloomtest.SignedWebhook(secret, time.Now(),
 		[]byte(`{"id":"e1","sequence":7,"type":"booking.changed","data":{"id":31,"revision":2}}`))
 	body, err := io.ReadAll(req.Body)
 	exampleCheck(err)

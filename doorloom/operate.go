@@ -19,7 +19,7 @@ import (
 //	Retention      time.Duration // 30 days, at least 7: how long a finished event's id is kept
 //	PollInterval   time.Duration // 500 ms: how often to look for other replicas' events
 //	MaxInFlight    int           // 2,048: deliveries waiting for their commit; more get 503
-//	SkipMigrations bool          // leave the tables to your own tool; see [Schema]
+//	SkipMigrations bool          // leave the tables to your own tool; see Schema
 type ReceiverOptions = inbox.Options
 
 // Schema returns the SQL that takes the oncekit_ tables of a "postgres" or
@@ -59,7 +59,8 @@ func (r *Receiver) Tx(ctx context.Context, fn func(ctx context.Context, tx *sql.
 	return r.inbox.Tx(ctx, fn)
 }
 
-// Stats is the state of one account, across all replicas unless it says otherwise:
+// Stats is the state of one account, across all replicas unless it says otherwise.
+// As JSON, its names are in snake case, and the age is oldest_pending_ns.
 //
 //	Account           string
 //	Pending           int64         // events not yet finished or parked

@@ -59,10 +59,11 @@ func (m *Marks) Admit(e Event) []Event {
 
 // RecordRevision notes the revision that your own write of a booking returned,
 // so that an older event does not undo it. The write's own echo still applies.
-// It returns false if a later revision is already held.
+// It returns false if that revision or a later one is already held.
 func (m *Marks) RecordRevision(revision int64) bool {
+	newer := revision > m.Revision
 	m.Revision = max(m.Revision, revision)
-	return m.Revision == revision
+	return newer
 }
 
 func (m *Marks) admitWhole(e Event) bool {

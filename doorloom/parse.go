@@ -25,14 +25,14 @@ func (w Wire) ParseEvent(body []byte) (Event, error) { return w.parseEvent(bytes
 
 // parseEvent keeps body.
 func (w *Wire) parseEvent(body []byte, account string) (event Event, err error) {
-	if w.Event != nil {
-		body, err = w.Event(body)
+	if w.RewriteEvent != nil {
+		body, err = w.RewriteEvent(body)
 	}
 	if err == nil {
 		event, err = decodeEvent(wire.Trim(body), account)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("doorloom: %w: %w (see Wire.Event)", ErrInvalidEvent, err)
+		return nil, fmt.Errorf("doorloom: %w: %w (see Wire.RewriteEvent)", ErrInvalidEvent, err)
 	}
 	return event, nil
 }

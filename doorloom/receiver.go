@@ -144,9 +144,9 @@ func (r *Receiver) CatchUp(ctx context.Context, account string) error {
 
 // RecordRevision notes the booking that your own write returned, so that an
 // older event does not undo it. Call it first in the transaction that stores the
-// booking, and store it only if the result is true: false means that a later
-// revision has already been applied. It is not for use in a handler.
-func (r *Receiver) RecordRevision(ctx context.Context, tx *sql.Tx, account string, booking Booking) (latest bool, err error) {
+// change, and store it only if the result is true: false means that this revision
+// or a later one has already been applied. It is not for use in a handler.
+func (r *Receiver) RecordRevision(ctx context.Context, tx *sql.Tx, account string, booking Booking) (newer bool, err error) {
 	a, err := r.inbox.Account(account)
 	if err == nil && booking.ID <= 0 {
 		err = errors.New("the booking has no ID")
@@ -157,12 +157,12 @@ func (r *Receiver) RecordRevision(ctx context.Context, tx *sql.Tx, account strin
 			if err := wire.Load(txn.Get(key), &marks); err != nil {
 				return err
 			}
-			latest = marks.RecordRevision(booking.Revision)
+			newer = marks.RecordRevision(booking.Revision)
 			return inbox.Save(txn, key, &marks)
 		})
 	}
 	if err != nil {
 		return false, fmt.Errorf("doorloom: record a revision: %w", err)
 	}
-	return latest, nil
+	return newer, nil
 }

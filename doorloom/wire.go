@@ -20,16 +20,16 @@ const (
 type Wire struct {
 	// Authorize sets the credential's header. Assumed: Authorization: Bearer KEY.
 	Authorize func(header http.Header, apiKey string)
-	// Reply rewrites the body of a success into the form that the SDK reads.
+	// RewriteReply turns the body of a success into the form that the SDK reads.
 	// Assumed: {"data": …}, where a booking is as in booking.changed and GET
 	// /events also has a "cursor". The path has no query.
-	Reply func(method, path string, body []byte) ([]byte, error)
-	// Failure rewrites the body of an error reply into the form that the SDK
+	RewriteReply func(method, path string, body []byte) ([]byte, error)
+	// RewriteFailure turns the body of an error reply into the form that the SDK
 	// reads. Assumed: {"code", "message", "errors"}.
-	Failure func(body []byte) []byte
-	// Event rewrites an event into the form that the SDK reads, for [Events.List],
+	RewriteFailure func(body []byte) []byte
+	// RewriteEvent turns an event into the form that the SDK reads, for [Events.List],
 	// [Wire.ParseEvent] and a [Receiver] whose account has this client.
-	Event func(body []byte) ([]byte, error)
+	RewriteEvent func(body []byte) ([]byte, error)
 	// NoIdempotency sends creates without a key, and so never repeats one that
 	// may have arrived. Assumed: a create repeated with its key runs once.
 	NoIdempotency bool
@@ -55,17 +55,17 @@ func data(read func(raw []byte) error) func(body []byte) error {
 	}
 }
 
-// reader puts Wire.Reply before read, and names it in read's errors.
+// reader puts Wire.RewriteReply before read, and names it in read's errors.
 func (w *Wire) reader(method, path string, read func(body []byte) error) func(body []byte) error {
 	return func(body []byte) (err error) {
-		if w.Reply != nil {
-			body, err = w.Reply(method, path, body)
+		if w.RewriteReply != nil {
+			body, err = w.RewriteReply(method, path, body)
 		}
 		if err == nil {
 			err = read(body)
 		}
 		if err != nil {
-			return fmt.Errorf("%w (see Wire.Reply)", err)
+			return fmt.Errorf("%w (see Wire.RewriteReply)", err)
 		}
 		return nil
 	}

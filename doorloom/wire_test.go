@@ -50,7 +50,7 @@ func wireAlways(status int, body string) func(*http.Request) (int, string) {
 
 // wireRewrite turns the reply from into to.
 func wireRewrite(from, to string) doorloom.Wire {
-	return doorloom.Wire{Reply: func(_, _ string, body []byte) ([]byte, error) {
+	return doorloom.Wire{RewriteReply: func(_, _ string, body []byte) ([]byte, error) {
 		return []byte(strings.Replace(string(body), from, to, 1)), nil
 	}}
 }
@@ -93,7 +93,7 @@ func (m *wireMirror) stats(t *testing.T) doorloom.Stats {
 }
 
 func wireSigned(body string) *http.Request {
-	return doorloomtest.SignedRequest(wireSecret, time.Now(), []byte(body))
+	return doorloomtest.SignedWebhook(wireSecret, time.Now(), []byte(body))
 }
 
 func TestWireAuthorizeSendsTheKeyAnotherWay(t *testing.T) {
@@ -152,7 +152,7 @@ func TestWireReplyReadsSuccessesOfAnotherForm(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			_, err := tt.call(wireClient(t, doorloom.Wire{}, wireAlways(200, tt.body)))
 			require.ErrorIs(t, err, doorloom.ErrUnexpectedReply)
-			require.ErrorContains(t, err, "Wire.Reply")
+			require.ErrorContains(t, err, "Wire.RewriteReply")
 
 			right, err := tt.call(wireClient(t, wireRewrite(tt.from, tt.to), wireAlways(200, tt.body)))
 			require.NoError(t, err)
@@ -163,7 +163,7 @@ func TestWireReplyReadsSuccessesOfAnotherForm(t *testing.T) {
 
 func TestWireReplyGetsTheCallAndMayRefuseIt(t *testing.T) {
 	refusal := errors.New("refused")
-	w := doorloom.Wire{Reply: func(method, path string, _ []byte) ([]byte, error) {
+	w := doorloom.Wire{RewriteReply: func(method, path string, _ []byte) ([]byte, error) {
 		assert.Equal(t, "GET /events", method+" "+path)
 		return nil, refusal
 	}}
@@ -182,7 +182,7 @@ func TestWireReplyReadsAnEventListOfAnotherFormAndTheCursorWaitsForIt(t *testing
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := wireReceive(t, doorloom.Account{Client: wireClient(t, doorloom.Wire{}, wireAlways(200, body)), NoWebhook: true})
-			require.ErrorContains(t, m.CatchUp(t.Context(), "a"), "Wire.Reply")
+			require.ErrorContains(t, m.CatchUp(t.Context(), "a"), "Wire.RewriteReply")
 			assert.Zero(t, m.stats(t).Cursor)
 
 			m = wireReceive(t, doorloom.Account{Client: wireClient(t, wireRewrite(body, wirePage), wireAlways(200, body)), NoWebhook: true})
@@ -197,12 +197,12 @@ func TestWireReplyReadsAnEventListOfAnotherFormAndTheCursorWaitsForIt(t *testing
 func TestWireFailureReadsARefusalOfAnotherForm(t *testing.T) {
 	const body = `{"problem":"UNAVAILABLE"}`
 	_, err := wireClient(t, doorloom.Wire{}, wireAlways(409, body)).Bookings.Create(t.Context(), doorloom.BookingParams{})
-	require.ErrorContains(t, err, "Wire.Failure")
+	require.ErrorContains(t, err, "Wire.RewriteFailure")
 	var failed *doorloom.Error
 	require.ErrorAs(t, err, &failed)
 	assert.JSONEq(t, body, string(failed.Body))
 
-	w := doorloom.Wire{Failure: func(body []byte) []byte { return []byte(strings.Replace(string(body), "problem", "code", 1)) }}
+	w := doorloom.Wire{RewriteFailure: func(body []byte) []byte { return []byte(strings.Replace(string(body), "problem", "code", 1)) }}
 	_, err = wireClient(t, w, wireAlways(409, body)).Bookings.Create(t.Context(), doorloom.BookingParams{})
 	require.ErrorAs(t, err, new(*doorloom.UnavailableError))
 }
@@ -210,12 +210,12 @@ func TestWireFailureReadsARefusalOfAnotherForm(t *testing.T) {
 func TestWireEventReadsAnEventOfAnotherForm(t *testing.T) {
 	rename := strings.NewReplacer(`"id":7`, `"booking_id":7`)
 	event, reply := rename.Replace(wireEvent), wireAlways(200, rename.Replace(wirePage))
-	w := doorloom.Wire{Event: func(body []byte) ([]byte, error) {
+	w := doorloom.Wire{RewriteEvent: func(body []byte) ([]byte, error) {
 		return []byte(strings.Replace(string(body), "booking_id", "id", 1)), nil
 	}}
 
 	_, err := doorloom.ParseEvent([]byte(event))
-	require.ErrorContains(t, err, "Wire.Event")
+	require.ErrorContains(t, err, "Wire.RewriteEvent")
 	_, err = w.ParseEvent([]byte(event))
 	require.NoError(t, err)
 

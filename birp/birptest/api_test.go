@@ -49,7 +49,7 @@ func TestReadFollowsDeletionAndRevival(t *testing.T) {
 }
 
 func TestDeclaredResourceIsServedWithItsNumericID(t *testing.T) {
-	f := setup(t, birptest.Config{Resources: map[string]string{"customer": "/crm/customers"}, Envelope: true})
+	f := setup(t, birptest.Config{Resources: map[string]string{"customer": "/crm/customers"}, Wrapped: true})
 	require.NoError(t, f.Put("customer", "9007199254740993", map[string]int64{"id": 9007199254740993}))
 	assert.Equal(t, "9007199254740993", string(f.Do("GET", "/crm/customers/9007199254740993", "").Body.At("data.id")))
 	assert.Equal(t, http.StatusNotFound, f.Do("GET", "/customers", "").Status)

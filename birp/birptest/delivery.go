@@ -10,27 +10,27 @@ import (
 	"github.com/oncekit/oncekit/internal/fake"
 )
 
-// SignedRequest returns a webhook with this body, signed as BIRP would have at
+// SignedWebhook returns a webhook with this body, signed as BIRP would have at
 // that time, to pass to a handler's ServeHTTP. Its path is "/", and its
 // BIRP-Event-Id header is the body's id, if it has one.
-func SignedRequest(secret string, at time.Time, body []byte) *http.Request {
-	r := fake.SignedRequest("BIRP-Signature", secret, at, body)
+func SignedWebhook(secret string, at time.Time, body []byte) *http.Request {
+	r := fake.SignedWebhook("BIRP-Signature", secret, at, body)
 	if fields, err := fake.ParseObject(body); err == nil && fields.Text("id") != "" {
 		r.Header.Set("BIRP-Event-Id", fields.Text("id"))
 	}
 	return r
 }
 
-// Request returns the [SignedRequest] for event, under the server's secret and
+// Webhook returns the [SignedWebhook] for event, under the server's secret and
 // at its clock's time. A pending event stays pending.
-func (s *Server) Request(event Event) *http.Request {
-	return SignedRequest(s.Secret, s.clock.Now(), event.Body)
+func (s *Server) Webhook(event Event) *http.Request {
+	return SignedWebhook(s.Secret, s.clock.Now(), event.Body)
 }
 
 // Send posts one event to url, pending or not, and returns the status of the
 // answer. A 2xx marks a pending event as delivered.
 func (s *Server) Send(ctx context.Context, url string, event Event) (status int, err error) {
-	status, err = s.sender.Send(ctx, url, s.Request(event))
+	status, err = s.sender.Send(ctx, url, s.Webhook(event))
 	if fake.DeliveryError(status, err) == nil {
 		s.settle(event)
 	}

@@ -110,8 +110,8 @@ func TestChaosRepeatsDropsAndShufflesTheSameWayForASeed(t *testing.T) {
 	assert.NotEqual(t, ids, deliver(chaos))
 }
 
-func TestSignedRequestSignsABodyThatIsNotJSON(t *testing.T) {
-	request := birptest.SignedRequest("secret", faketest.Start, []byte("{"))
+func TestSignedWebhookSignsABodyThatIsNotJSON(t *testing.T) {
+	request := birptest.SignedWebhook("secret", faketest.Start, []byte("{"))
 	assert.Equal(t, faketest.Signature("secret", faketest.Start, []byte("{")), request.Header.Get("BIRP-Signature"))
 	assert.Empty(t, request.Header.Values("BIRP-Event-Id"))
 }

@@ -28,9 +28,9 @@ type Config struct {
 	// Resources adds resources, or moves the usual ones, by name and path:
 	// {"customer": "/customers"}.
 	Resources map[string]string
-	// Envelope puts a record that is read by id under "data". By default it is
+	// Wrapped puts a record that is read by id under "data". By default it is
 	// bare.
-	Envelope bool
+	Wrapped bool
 	// OnReply runs after a reply has been built from the records and before it
 	// is written, so it can make a read slow or stale. No lock is held, so it
 	// may block, or call any method of the server but Close. The request's
@@ -73,7 +73,7 @@ func NewServer(config Config) *Server {
 		clock:     config.Clock,
 		precision: cmp.Or(config.Precision, time.Millisecond),
 		pageSize:  cmp.Or(max(config.PageSize, 0), 100),
-		envelope:  config.Envelope,
+		envelope:  config.Wrapped,
 		resources: map[string]*table{},
 		pending:   map[string]bool{},
 	}

@@ -40,8 +40,7 @@ type Request = fake.Request
 //	Status     int           // of a server error; 0 is 502
 //	RetryAfter time.Duration // of a 429 or a server error; 0 sends no header
 //
-// When a reused connection drops, net/http itself resends a GET, or a request
-// with an Idempotency-Key, so the caller may not see that failure.
+// When a reused connection drops, net/http itself resends a GET, so the caller may not see that failure.
 type Fault = fake.Fault
 
 // FaultKind is a way for a request to go wrong.

@@ -17,8 +17,8 @@ type Config struct {
 	OtherAPIKeys []string
 	// Clock times the 24 hours and the 60 seconds. Nil is the real time.
 	Clock *Clock
-	// Envelope puts each returned object under "data". By default it is bare.
-	Envelope bool
+	// Wrapped puts each returned object under "data". By default it is bare.
+	Wrapped bool
 	// OnReply runs after a request's work is done and before its reply is
 	// written. No lock is held, so it may block, or call any method of the
 	// server but Close. The request's context ends when the server closes.
@@ -52,7 +52,7 @@ func NewServer(config Config) *Server {
 	s := &Server{
 		APIKey:   cmp.Or(config.APIKey, "doolae-test-key"),
 		clock:    config.Clock,
-		envelope: config.Envelope,
+		envelope: config.Wrapped,
 		keys:     map[scopedKey]*keyUse{},
 		objects:  map[string]*object{},
 		taken:    map[naturalKey]*object{},

@@ -220,8 +220,8 @@ func TestConcurrentRetriesWriteOnce(t *testing.T) {
 	assert.Len(t, f.Records(doolaetest.Messages), 1)
 }
 
-func TestEnvelopePutsTheObjectUnderData(t *testing.T) {
-	server := doolaetest.NewServer(doolaetest.Config{Envelope: true})
+func TestWrappedPutsTheObjectUnderData(t *testing.T) {
+	server := doolaetest.NewServer(doolaetest.Config{Wrapped: true})
 	defer server.Close()
 	client := faketest.Client{T: t, URL: server.URL, APIKey: server.APIKey}
 	assert.Equal(t, "bill_1", client.Do("POST", "/v1/bills", october).Body.Text("data.id"))

@@ -9,22 +9,22 @@ import (
 	"github.com/oncekit/oncekit/internal/fake"
 )
 
-// SignedRequest returns a webhook with this body, signed as Doorloom would have
+// SignedWebhook returns a webhook with this body, signed as Doorloom would have
 // at that time, to pass to a handler's ServeHTTP. Its path is "/".
-func SignedRequest(secret string, at time.Time, body []byte) *http.Request {
-	return fake.SignedRequest("X-Doorloom-Signature", secret, at, body)
+func SignedWebhook(secret string, at time.Time, body []byte) *http.Request {
+	return fake.SignedWebhook("X-Doorloom-Signature", secret, at, body)
 }
 
-// Request returns the [SignedRequest] for event, under the server's secret and
+// Webhook returns the [SignedWebhook] for event, under the server's secret and
 // at its clock's time. The event's status does not change.
-func (s *Server) Request(event Event) *http.Request {
-	return SignedRequest(s.Secret, s.clock.Now(), event.Body)
+func (s *Server) Webhook(event Event) *http.Request {
+	return SignedWebhook(s.Secret, s.clock.Now(), event.Body)
 }
 
 // Send posts one event to url, whatever its status and order, and returns the
 // status of the answer. A 2xx marks a pending event as delivered.
 func (s *Server) Send(ctx context.Context, url string, event Event) (status int, err error) {
-	status, err = s.sender.Send(ctx, url, s.Request(event))
+	status, err = s.sender.Send(ctx, url, s.Webhook(event))
 	if fake.DeliveryError(status, err) == nil {
 		s.lock()
 		defer s.mu.Unlock()

@@ -92,7 +92,7 @@ func (s *Server) Redeliver(sequence int64) (Event, error) {
 	return s.log.emit(e.scope).copy(), nil
 }
 
-// Ping returns a ping for [Server.Send] or [Server.Request]. It has no
+// Ping returns a ping for [Server.Send] or [Server.Webhook]. It has no
 // sequence, and is neither queued nor listed.
 func (s *Server) Ping() Event { return scope{kind: ping}.build(0) }
 

@@ -15,10 +15,10 @@ func newBIRP(ctx context.Context, cfg config, db *sql.DB, log *slog.Logger) (v v
 	if err != nil {
 		return v, err
 	}
-	keep := birp.Handle(saveRecord, deleteRecord)
+	keep := birp.HandleRecords(saveRecord, deleteRecord)
 	r, err := birp.NewReceiver(ctx, birp.ReceiverConfig{
 		DB:      db,
-		Records: map[birp.Resource]birp.Handlers{birp.Product: keep, birp.Category: keep, birp.Order: keep, birp.StockLevel: keep},
+		Records: map[birp.Resource]birp.RecordHandlers{birp.Product: keep, birp.Category: keep, birp.Order: keep, birp.StockLevel: keep},
 		OnStep:  saveStep,
 		OnOther: func(_ context.Context, _ *sql.Tx, e birp.Event) error {
 			log.Warn("ignoring an event of a resource that is not mirrored", "vendor", "birp", "type", e.Type, "event_id", e.ID)

@@ -52,7 +52,7 @@ func lateCalendar(ctx context.Context, out io.Writer, db *sql.DB) error {
 		events = append(events, vendor.Take()...)
 	}
 	for _, event := range slices.Backward(events) {
-		if err := deliver(ctx, hook, vendor.Request(event), receiver.Drain); err != nil {
+		if err := deliver(ctx, hook, vendor.Webhook(event), receiver.Drain); err != nil {
 			return err
 		}
 	}

@@ -45,7 +45,7 @@ func repeatedOrder(ctx context.Context, out io.Writer, db *sql.DB) error {
 	}
 	for _, event := range shop.Take() {
 		for range 3 {
-			if err := deliver(ctx, hook, shop.Request(event), receiver.Drain); err != nil {
+			if err := deliver(ctx, hook, shop.Webhook(event), receiver.Drain); err != nil {
 				return err
 			}
 		}

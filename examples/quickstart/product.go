@@ -35,7 +35,7 @@ func staleUpdate(ctx context.Context, out io.Writer, db *sql.DB) error {
 	}
 	receiver, hook, err := receiveBIRP(ctx, vendor, "catalogue", birp.ReceiverConfig{
 		DB: db, Clock: clock,
-		Records: map[birp.Resource]birp.Handlers{birp.Product: birp.Handle(save, remove)},
+		Records: map[birp.Resource]birp.RecordHandlers{birp.Product: birp.HandleRecords(save, remove)},
 	})
 	if err != nil {
 		return err
@@ -51,7 +51,7 @@ func staleUpdate(ctx context.Context, out io.Writer, db *sql.DB) error {
 	}
 	slices.Reverse(events[1:])
 	for _, event := range events {
-		if err := deliver(ctx, hook, vendor.Request(event), receiver.Drain); err != nil {
+		if err := deliver(ctx, hook, vendor.Webhook(event), receiver.Drain); err != nil {
 			return err
 		}
 	}

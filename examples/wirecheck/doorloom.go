@@ -50,14 +50,14 @@ func checkDoorloom(ctx context.Context, v *vendor) {
 		vendor: v,
 		base:   v.assume("the API is at the base URL", "Config.BaseURL", why),
 		bearer: v.assumeBearer(),
-		me:     v.assume("GET /me has a name or slug under data", "Wire.Reply", why),
-		page:   v.assume("GET /events has data[].event and a cursor", "Wire.Reply", why),
+		me:     v.assume("GET /me has a name or slug under data", "Wire.RewriteReply", why),
+		page:   v.assume("GET /events has data[].event and a cursor", "Wire.RewriteReply", why),
 		after:  v.assume("GET /events obeys after_sequence", "Config.HTTPClient, to rewrite the query", why),
-		events: v.assume("events decode", "Wire.Event", why),
-		read:   v.assume("GET /bookings/{id} is the booking of booking.changed", "Wire.Reply", why),
+		events: v.assume("events decode", "Wire.RewriteEvent", why),
+		read:   v.assume("GET /bookings/{id} is the booking of booking.changed", "Wire.RewriteReply", why),
 	}
 	v.checkSignature("X-Doorloom-Signature", doorloom.NewVerifier)
-	v.assume("writes and their failures have the observed forms", "Wire.Reply, Wire.Failure", needsWrite)
+	v.assume("writes and their failures have the observed forms", "Wire.RewriteReply, Wire.RewriteFailure", needsWrite)
 	v.assume("a create repeated with its key runs once", "Wire.NoIdempotency", needsWrite)
 	v.assume("a PUT is safe to repeat", "Wire.UnsafePUT", needsWrite)
 	v.assumeIdleRateLimit()

@@ -73,8 +73,8 @@ func setup(t *testing.T) *world {
 			require.NoError(t, w.erp.Put(string(r.name), fmt.Sprint(private, i), map[string]string{"name": private}))
 		}
 	}
-	w.capture("doorloom", w.loom.Request(w.loom.Events()[0]))
-	w.capture("birp", w.erp.Request(w.erp.Events()[0]))
+	w.capture("doorloom", w.loom.Webhook(w.loom.Events()[0]))
+	w.capture("birp", w.erp.Webhook(w.erp.Events()[0]))
 	return w
 }
 
@@ -87,14 +87,14 @@ func (w *world) capture(vendor string, r *http.Request) {
 // editWebhook changes a webhook's body and signs it again.
 func (w *world) editWebhook(vendor, pattern, with string) {
 	body := regexp.MustCompile(pattern).ReplaceAll(w.webhooks[vendor].body, []byte(with))
-	sign := map[string]func(string, time.Time, []byte) *http.Request{"doorloom": doorloomtest.SignedRequest, "birp": birptest.SignedRequest}
+	sign := map[string]func(string, time.Time, []byte) *http.Request{"doorloom": doorloomtest.SignedWebhook, "birp": birptest.SignedWebhook}
 	w.capture(vendor, sign[vendor](private+"_secret", time.Now(), body))
 }
 
 func (w *world) captureDeletion() {
 	require.NoError(w.t, w.erp.Delete("product", private+"1"))
 	events := w.erp.Events()
-	w.capture("birp", w.erp.Request(events[len(events)-1]))
+	w.capture("birp", w.erp.Webhook(events[len(events)-1]))
 }
 
 // editReplies changes the bodies of the replies to the matching targets.
@@ -214,14 +214,14 @@ func TestEachDifferenceFailsItsOwnLineAndNamesTheOverride(t *testing.T) {
 		{`doorloom .*base URL.*404.*Config.BaseURL`, func(w *world) { w.refuse("^/me", 404) }},
 		{`doorloom .*base URL.*302.*Config.BaseURL`, func(w *world) { w.refuse("^/me", 302) }},
 		{`doorloom .*bearer.*401.*Wire.Authorize`, func(w *world) { w.refuse("^/me", 401) }},
-		{`doorloom GET /me .*Wire.Reply`, func(w *world) { w.editReplies("^/me", `"data"`, `"alice"`) }},
-		{`doorloom GET /events has.*Wire.Reply`, func(w *world) { w.editReplies("^/events", `"cursor"`, `"meta"`) }},
-		{`doorloom GET /events has.*Wire.Reply`, func(w *world) { w.editReplies("^/events", `"event"`, `"payload"`) }},
+		{`doorloom GET /me .*Wire.RewriteReply`, func(w *world) { w.editReplies("^/me", `"data"`, `"alice"`) }},
+		{`doorloom GET /events has.*Wire.RewriteReply`, func(w *world) { w.editReplies("^/events", `"cursor"`, `"meta"`) }},
+		{`doorloom GET /events has.*Wire.RewriteReply`, func(w *world) { w.editReplies("^/events", `"event"`, `"payload"`) }},
 		{`doorloom .*after_sequence.*Config.HTTPClient`, func(w *world) { w.ignore("after_sequence") }},
-		{`doorloom events decode \(list at data dates date\).*Wire.Event`, func(w *world) { w.editReplies("^/events", `"date":"[^"]*"`, `"date":"alice"`) }},
+		{`doorloom events decode \(list at data dates date\).*Wire.RewriteEvent`, func(w *world) { w.editReplies("^/events", `"date":"[^"]*"`, `"date":"alice"`) }},
 		{`doorloom events decode \(webhook at data check_in`, func(w *world) { w.editWebhook(loom, `2026-10-01`, private) }},
-		{`doorloom GET /bookings.*Wire.Reply`, func(w *world) { w.editReplies("^/bookings", `"revision"`, `"version"`) }},
-		{`doorloom GET /bookings.*Wire.Reply`, func(w *world) { w.editReplies("^/bookings", `"check_in"`, `"arrival"`) }},
+		{`doorloom GET /bookings.*Wire.RewriteReply`, func(w *world) { w.editReplies("^/bookings", `"revision"`, `"version"`) }},
+		{`doorloom GET /bookings.*Wire.RewriteReply`, func(w *world) { w.editReplies("^/bookings", `"check_in"`, `"arrival"`) }},
 		{`doorloom .*it is in X-Signed.*VerifierConfig.Header`, moveSignature(loom, "X-Doorloom-Signature")},
 		{`doorloom .*HMAC.*Account.Verifier`, func(w *world) { w.env["DOORLOOM_WEBHOOK_SECRET"] = private }},
 

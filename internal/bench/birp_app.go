@@ -14,7 +14,7 @@ func newBIRPApp(ctx context.Context, d *database, resource birp.Resource, api ht
 	if a.mirror, err = newMirror(ctx, d); err != nil {
 		return a, err
 	}
-	handlers := birp.Handle(
+	handlers := birp.HandleRecords(
 		func(ctx context.Context, tx *sql.Tx, r birp.Record[record]) error {
 			return a.save(ctx, tx, change{r.Data.ID, r.Data.Quantity, r.Data.ID})
 		},
@@ -22,7 +22,7 @@ func newBIRPApp(ctx context.Context, d *database, resource birp.Resource, api ht
 			a.enter()
 			return birp.Park(errors.New("nothing was deleted"))
 		})
-	if a.receiver, err = birp.NewReceiver(ctx, birp.ReceiverConfig{DB: d.DB, Records: map[birp.Resource]birp.Handlers{resource: handlers}}); err != nil {
+	if a.receiver, err = birp.NewReceiver(ctx, birp.ReceiverConfig{DB: d.DB, Records: map[birp.Resource]birp.RecordHandlers{resource: handlers}}); err != nil {
 		return a, err
 	}
 	client, err := birpClient(d.serve(api))

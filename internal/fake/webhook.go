@@ -18,9 +18,9 @@ import (
 // NewEventID returns an id that no other event of any server has.
 func NewEventID() string { return "evt_" + rand.Text() }
 
-// SignedRequest returns a POST of body to "/", with "t=UNIX,v1=HEX" in the
+// SignedWebhook returns a POST of body to "/", with "t=UNIX,v1=HEX" in the
 // named header. HEX is the HMAC-SHA256 of "UNIX.BODY" under secret.
-func SignedRequest(header, secret string, at time.Time, body []byte) *http.Request {
+func SignedWebhook(header, secret string, at time.Time, body []byte) *http.Request {
 	unix := strconv.FormatInt(at.Unix(), 10)
 	mac := hmac.New(sha256.New, []byte(secret))
 	mac.Write([]byte(unix + "."))

@@ -55,19 +55,19 @@ func TestTwoAccountsWithSequenceOneDoNotCollide(t *testing.T) {
 func TestBadDeliveriesAreRefusedAndNotStored(t *testing.T) {
 	eachWorld(t, func(t *testing.T, w *world) {
 		b, body := w.bookings(doorloom.ReceiverConfig{}), []byte(booking(1, 1, 1))
-		chunked := doorloomtest.SignedRequest(secret, start, make([]byte, 4<<20+1))
+		chunked := doorloomtest.SignedWebhook(secret, start, make([]byte, 4<<20+1))
 		chunked.ContentLength = -1
 		for name, c := range map[string]struct {
 			req  *http.Request
 			want int
 		}{
-			"wrong secret":     {doorloomtest.SignedRequest("other", start, body), http.StatusUnauthorized},
-			"old":              {doorloomtest.SignedRequest(secret, start.Add(-time.Hour), body), http.StatusUnauthorized},
+			"wrong secret":     {doorloomtest.SignedWebhook("other", start, body), http.StatusUnauthorized},
+			"old":              {doorloomtest.SignedWebhook(secret, start.Add(-time.Hour), body), http.StatusUnauthorized},
 			"unsigned":         {httptest.NewRequest(http.MethodPost, "/", strings.NewReader(string(body))), http.StatusUnauthorized},
 			"GET":              {httptest.NewRequest(http.MethodGet, "/", nil), http.StatusMethodNotAllowed},
-			"large":            {doorloomtest.SignedRequest(secret, start, make([]byte, 4<<20+1)), http.StatusRequestEntityTooLarge},
+			"large":            {doorloomtest.SignedWebhook(secret, start, make([]byte, 4<<20+1)), http.StatusRequestEntityTooLarge},
 			"large in secret":  {chunked, http.StatusRequestEntityTooLarge},
-			"ping is answered": {doorloomtest.SignedRequest(secret, start, []byte(`{"type":"ping"}`)), http.StatusOK},
+			"ping is answered": {doorloomtest.SignedWebhook(secret, start, []byte(`{"type":"ping"}`)), http.StatusOK},
 		} {
 			assert.Equal(t, c.want, serve(b.hook, c.req), name)
 		}
@@ -153,7 +153,7 @@ func TestReplacingAnAccountRotatesItsSecretAndRemovingItStopsIt(t *testing.T) {
 		_, err := b.Add(t.Context(), doorloom.Account{Name: "a", Secrets: []string{"new"}, NoCatchUp: true})
 		require.NoError(t, err)
 		assert.Equal(t, http.StatusUnauthorized, w.post(b.hook, booking(2, 2, 1)))
-		assert.Equal(t, http.StatusOK, serve(b.hook, doorloomtest.SignedRequest("new", start, []byte(booking(2, 2, 1)))))
+		assert.Equal(t, http.StatusOK, serve(b.hook, doorloomtest.SignedWebhook("new", start, []byte(booking(2, 2, 1)))))
 
 		b.Remove("a")
 		assert.Equal(t, http.StatusNotFound, w.post(b.hook, booking(3, 3, 1)))

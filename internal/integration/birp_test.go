@@ -62,7 +62,7 @@ func (s shop) clientOf(vendor *birptest.Server, wire birp.Wire) *birp.Client {
 
 // replica does not reconcile by itself, unless change says so.
 func (s shop) replica(cfg birp.ReceiverConfig, change func(*birp.Account)) *shop {
-	handlers := birp.Handle(func(ctx context.Context, tx *sql.Tx, r birp.Record[item]) error {
+	handlers := birp.HandleRecords(func(ctx context.Context, tx *sql.Tx, r birp.Record[item]) error {
 		s.calls.Add(1)
 		return saveRecord(ctx, tx, r)
 	}, func(ctx context.Context, tx *sql.Tx, d birp.Deletion) error {
@@ -73,7 +73,7 @@ func (s shop) replica(cfg birp.ReceiverConfig, change func(*birp.Account)) *shop
 		}
 		return err
 	})
-	cfg.Records = map[birp.Resource]birp.Handlers{birp.Product: handlers, birp.Order: handlers, birp.StockLevel: handlers}
+	cfg.Records = map[birp.Resource]birp.RecordHandlers{birp.Product: handlers, birp.Order: handlers, birp.StockLevel: handlers}
 	cfg.DB, cfg.Clock, cfg.Logger = s.w.pool(), s.w.clock, s.w.logger()
 	var err error
 	s.Receiver, err = birp.NewReceiver(s.w.t.Context(), cfg)
@@ -110,7 +110,7 @@ func (s *shop) change(change func() error) birptest.Event {
 
 func (s *shop) deliver(events ...birptest.Event) {
 	for _, event := range events {
-		require.Equal(s.w.t, http.StatusOK, serve(s.hook, s.vendor.Request(event)))
+		require.Equal(s.w.t, http.StatusOK, serve(s.hook, s.vendor.Webhook(event)))
 	}
 }
 
@@ -195,7 +195,7 @@ func TestStepAppliesOnceHoweverLateAndOften(t *testing.T) {
 		w.run(replicas[1])
 		var senders sync.WaitGroup
 		for i := range 32 {
-			senders.Go(func() { assert.Equal(t, http.StatusOK, serve(replicas[i%2].hook, s.vendor.Request(step))) })
+			senders.Go(func() { assert.Equal(t, http.StatusOK, serve(replicas[i%2].hook, s.vendor.Webhook(step))) })
 		}
 		senders.Wait()
 		w.drain(s)
@@ -332,7 +332,7 @@ func TestRecordThatDoesNotFitTheUsersTypeIsParked(t *testing.T) {
 func TestHeaderThatDisagreesIsRefusedAndDoesNotShutOutTheEvent(t *testing.T) {
 	eachShop(t, func(t *testing.T, w *world, s *shop) {
 		event := s.put("product", "p1", 1)
-		req := s.vendor.Request(event)
+		req := s.vendor.Webhook(event)
 		req.Header.Set("BIRP-Event-Id", "another")
 		require.Equal(t, http.StatusBadRequest, serve(s.hook, req))
 		s.apply(event)

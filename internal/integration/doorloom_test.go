@@ -69,7 +69,7 @@ func (h *hotel) block(from, to string, units int) doorloomtest.Event {
 
 func (h *hotel) deliver(events ...doorloomtest.Event) {
 	for _, event := range events {
-		require.Equal(h.w.t, http.StatusOK, serve(h.hook, h.vendor.Request(event)))
+		require.Equal(h.w.t, http.StatusOK, serve(h.hook, h.vendor.Webhook(event)))
 	}
 }
 
@@ -154,7 +154,7 @@ func TestAccountWithNoEndpointIsKeptByCatchUpAlone(t *testing.T) {
 		h := newHotel(w, doorloomtest.Config{PageSize: 2})
 		hook, err := h.Add(t.Context(), doorloom.Account{Name: "a", Client: h.client, NoWebhook: true})
 		require.NoError(t, err)
-		require.Equal(t, http.StatusUnauthorized, serve(hook, h.vendor.Request(h.block("2026-01-01", "2026-07-31", 1))))
+		require.Equal(t, http.StatusUnauthorized, serve(hook, h.vendor.Webhook(h.block("2026-01-01", "2026-07-31", 1))))
 		h.started()
 		eventually(t, h.truth(), w.held)
 	})
@@ -225,6 +225,7 @@ func TestOlderEventDoesNotUndoOwnWrite(t *testing.T) {
 		w.drain(b)
 		require.Equal(t, []string{"e2", "e3"}, w.effects(), "the echo applies, and the older event does not")
 		require.False(t, record(4))
+		require.False(t, record(5), "the reply to a write must not replace its echo, which says more")
 	})
 }
 

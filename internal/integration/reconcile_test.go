@@ -185,8 +185,8 @@ func TestListedRowThatKeepsFailingIsParkedOnceAndMendedByAFullReconcile(t *testi
 	eachShop(t, func(t *testing.T, w *world, s *shop) {
 		s.stocked()
 		failure := birp.Park(errBroken)
-		r, err := birp.NewReceiver(t.Context(), birp.ReceiverConfig{DB: w.pool(), Clock: w.clock, Logger: w.logger(), Records: map[birp.Resource]birp.Handlers{
-			birp.Product: birp.Handle(func(ctx context.Context, tx *sql.Tx, r birp.Record[item]) error {
+		r, err := birp.NewReceiver(t.Context(), birp.ReceiverConfig{DB: w.pool(), Clock: w.clock, Logger: w.logger(), Records: map[birp.Resource]birp.RecordHandlers{
+			birp.Product: birp.HandleRecords(func(ctx context.Context, tx *sql.Tx, r birp.Record[item]) error {
 				if failure != nil {
 					return failure
 				}

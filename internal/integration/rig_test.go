@@ -252,7 +252,7 @@ func booking(sequence, id, revision int) string {
 }
 
 func (w *world) post(hook http.Handler, body string) int {
-	return serve(hook, doorloomtest.SignedRequest(secret, w.clock.Now(), []byte(body)))
+	return serve(hook, doorloomtest.SignedWebhook(secret, w.clock.Now(), []byte(body)))
 }
 
 func (b *bookings) deliver(bodies ...string) {

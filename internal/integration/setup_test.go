@@ -126,7 +126,7 @@ func TestUnsafeConfigurationsAreRefused(t *testing.T) {
 
 	_, err = doorloom.NewReceiver(t.Context(), doorloom.ReceiverConfig{DB: w.db})
 	require.ErrorContains(t, err, "no handler")
-	_, err = birp.NewReceiver(t.Context(), birp.ReceiverConfig{DB: w.db, Records: map[birp.Resource]birp.Handlers{birp.Product: birp.Handle(saveRecord, nil)}})
+	_, err = birp.NewReceiver(t.Context(), birp.ReceiverConfig{DB: w.db, Records: map[birp.Resource]birp.RecordHandlers{birp.Product: birp.HandleRecords(saveRecord, nil)}})
 	require.ErrorContains(t, err, "both handlers")
 	require.ErrorContains(t, open(t, w.db, doorloom.ReceiverOptions{Workers: -1}), "negative")
 }

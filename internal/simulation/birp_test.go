@@ -158,7 +158,7 @@ type birpReceivers struct {
 
 func newBIRPReceivers(v *birpVendor, db *database, w witness) *birpReceivers {
 	r, client := &birpReceivers{witness: w, steps: state{}}, v.client(nil)
-	handlers := birp.Handle(
+	handlers := birp.HandleRecords(
 		func(ctx context.Context, tx *sql.Tx, record birp.Record[struct{}]) error {
 			return r.write(ctx, tx, state{recordFact(record.Resource, record.ID): string(record.Raw)})
 		},
@@ -168,7 +168,7 @@ func newBIRPReceivers(v *birpVendor, db *database, w witness) *birpReceivers {
 	start := func(pool *sql.DB) *birp.Receiver {
 		receiver, err := birp.NewReceiver(v.t.Context(), birp.ReceiverConfig{
 			DB: pool, Clock: v.clock, Logger: silent, Options: receiverOptions,
-			Records: map[birp.Resource]birp.Handlers{birp.Order: handlers, birp.StockLevel: handlers},
+			Records: map[birp.Resource]birp.RecordHandlers{birp.Order: handlers, birp.StockLevel: handlers},
 			OnStep:  func(ctx context.Context, tx *sql.Tx, e birp.Event) error { return r.write(ctx, tx, nil, e.ID) },
 			After:   r.after,
 		})
@@ -177,7 +177,7 @@ func newBIRPReceivers(v *birpVendor, db *database, w witness) *birpReceivers {
 		require.NoError(v.t, err)
 		return receiver
 	}
-	r.open(v.stage, db, start, func(body []byte) *http.Request { return v.Request(birptest.Event{Body: body}) })
+	r.open(v.stage, db, start, func(body []byte) *http.Request { return v.Webhook(birptest.Event{Body: body}) })
 	return r
 }
 

@@ -185,7 +185,7 @@ func newDoorloomReceivers(v *doorloomVendor, db *database) *doorloomReceivers {
 		require.NoError(v.t, err)
 		return receiver
 	}
-	r.open(v.stage, db, start, func(body []byte) *http.Request { return v.Request(doorloomtest.Event{Body: body}) })
+	r.open(v.stage, db, start, func(body []byte) *http.Request { return v.Webhook(doorloomtest.Event{Body: body}) })
 	return r
 }
 

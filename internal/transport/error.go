@@ -115,10 +115,13 @@ func (c *call) fail(cause error) error {
 		message := cmp.Or(withoutEchoes(e.Message, c.req), http.StatusText(e.Status))
 		parts = append(parts, strings.Join(strings.Fields(fmt.Sprintf("%d %.100s %.300s", e.Status, e.Code, message)), " "))
 	}
-	for _, err := range []error{c.verdict.Err, cause, c.stopped} {
+	for i, err := range []error{c.verdict.Err, cause, c.stopped} {
 		if err != nil && !slices.ContainsFunc(e.causes, func(known error) bool { return errors.Is(known, err) }) {
 			e.causes = append(e.causes, err)
-			parts = append(parts, c.redact(err.Error()))
+			// The vendor's own message already says what its typed error would.
+			if i > 0 || e.Message == "" || errors.Is(err, ErrUnexpectedReply) {
+				parts = append(parts, c.redact(err.Error()))
+			}
 		}
 	}
 	e.summary = oneLine(strings.Join(parts, ": "))

@@ -1,6 +1,7 @@
 package value
 
 import (
+	"database/sql"
 	"database/sql/driver"
 	"encoding/json"
 	"errors"
@@ -62,6 +63,14 @@ func (o Opt[T]) Value() (driver.Value, error) {
 		return nil, nil
 	}
 	return driver.DefaultParameterConverter.ConvertValue(o.value)
+}
+
+// Scan reads a column, and NULL as unset.
+func (o *Opt[T]) Scan(src any) error {
+	var column sql.Null[T]
+	err := column.Scan(src)
+	*o = Opt[T]{value: column.V, set: column.Valid && err == nil}
+	return err
 }
 
 // MarshalJSON refuses an unset Opt, because null in its place would clear the

@@ -69,3 +69,11 @@ func TestPriceSurvivesSQL(t *testing.T) {
 	}
 	require.Error(t, throughSQL(t, "TEXT", nil, new(value.Price)), "NULL is not a price of 0")
 }
+
+func TestOptionalPriceSurvivesSQL(t *testing.T) {
+	for _, in := range []value.Opt[value.Price]{{}, value.Some(value.Price{}), value.Some(value.Hundredths(249950))} {
+		out := value.Some(value.Hundredths(1))
+		require.NoError(t, throughSQL(t, "TEXT", in, &out))
+		assert.Equal(t, in, out)
+	}
+}
