@@ -16,7 +16,7 @@ type typedData interface {
 	// read is told how many nights to expect, or 0.
 	read(r *wire.Reader, nights int)
 	// complete checks the data against its envelope, and returns the event.
-	complete(*Envelope) (Event, error)
+	complete(Envelope) (Event, error)
 }
 
 func newTyped(eventType string) typedData {
@@ -63,9 +63,9 @@ func (n *NightAvailability) read(r *wire.Reader) {
 	}
 }
 
-func (e *AvailabilityChanged) complete(envelope *Envelope) (Event, error) {
-	e.Envelope = *envelope
-	return *e, checkNights(envelope, e.Dates)
+func (e *AvailabilityChanged) complete(envelope Envelope) (Event, error) {
+	e.Envelope = envelope
+	return *e, checkNights(&envelope, e.Dates)
 }
 
 func (e *RatesChanged) read(r *wire.Reader, nights int) {
@@ -106,9 +106,9 @@ func (n *NightRate) read(r *wire.Reader) {
 	}
 }
 
-func (e *RatesChanged) complete(envelope *Envelope) (Event, error) {
-	e.Envelope = *envelope
-	return *e, checkNights(envelope, e.Dates)
+func (e *RatesChanged) complete(envelope Envelope) (Event, error) {
+	e.Envelope = envelope
+	return *e, checkNights(&envelope, e.Dates)
 }
 
 func (e *RestrictionsChanged) read(r *wire.Reader, nights int) {
@@ -136,9 +136,9 @@ func (n *NightRestriction) read(r *wire.Reader) {
 	}
 }
 
-func (e *RestrictionsChanged) complete(envelope *Envelope) (Event, error) {
-	e.Envelope = *envelope
-	return *e, checkNights(envelope, e.Dates)
+func (e *RestrictionsChanged) complete(envelope Envelope) (Event, error) {
+	e.Envelope = envelope
+	return *e, checkNights(&envelope, e.Dates)
 }
 
 func (e *InventoryChanged) read(r *wire.Reader, _ int) {
@@ -164,18 +164,18 @@ func (u *Unit) read(r *wire.Reader) {
 	}
 }
 
-func (e *InventoryChanged) complete(envelope *Envelope) (Event, error) {
-	e.Envelope = *envelope
-	return *e, needProperty(envelope)
+func (e *InventoryChanged) complete(envelope Envelope) (Event, error) {
+	e.Envelope = envelope
+	return *e, needProperty(&envelope)
 }
 
 func (b *Booking) read(r *wire.Reader, _ int) { wire.Tagged(r, b) }
 
-func (b *Booking) complete(envelope *Envelope) (Event, error) {
+func (b *Booking) complete(envelope Envelope) (Event, error) {
 	if b.Raw = envelope.Data; b.ID == 0 {
 		return nil, errors.New("data.id is missing")
 	}
-	return BookingChanged{*envelope, *b}, nil
+	return BookingChanged{envelope, *b}, nil
 }
 
 func needProperty(e *Envelope) error {

@@ -88,7 +88,7 @@ func decodeEvent(body []byte, account string) (Event, error) {
 	}
 	switch {
 	case typed != nil:
-		return typed.complete(e)
+		return typed.complete(*e)
 	case e.Type == "property.changed":
 		return PropertyChanged{*e}, needProperty(e)
 	case e.Type == typePing:
