@@ -26,8 +26,13 @@ func auditBookings(t require.TestingT, d testdb.Database, db *sql.DB) {
 			CREATE FUNCTION audit() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN ` + record + ` RETURN NULL; END';
 			CREATE TRIGGER audit AFTER INSERT OR UPDATE ON bookings FOR EACH ROW EXECUTE FUNCTION audit();`
 	}
-	_, err := db.Exec(`CREATE TABLE booking_writes (id bigint, revision bigint);` + triggers)
+	// All or nothing, since the caller tries again when the mirror has SQLite's lock.
+	tx, err := db.Begin()
 	require.NoError(t, err)
+	defer func() { _ = tx.Rollback() }()
+	_, err = tx.Exec(`CREATE TABLE booking_writes (id bigint, revision bigint);` + triggers)
+	require.NoError(t, err)
+	require.NoError(t, tx.Commit())
 }
 
 // table counts how often each row occurs.
