@@ -2,6 +2,8 @@ package integration
 
 import (
 	"context"
+	"database/sql/driver"
+	"fmt"
 	"net/http"
 	"sync/atomic"
 	"testing"
@@ -18,7 +20,7 @@ func TestAfterFollowsTheCommitAndIsRetriedAlone(t *testing.T) {
 	eachWorld(t, func(t *testing.T, w *world) {
 		var runs atomic.Int32
 		cfg := doorloom.ReceiverConfig{Options: doorloom.ReceiverOptions{MaxAttempts: 2}, After: func(ctx context.Context, e doorloom.Event) error {
-			assert.ErrorContains(t, doorloom.RawConn(ctx, func(any) error { return nil }), "no transaction")
+			assert.Contains(t, fmt.Sprint(doorloom.RawConn(ctx, func(driver.Conn) error { return nil })), "no transaction")
 			assert.Equal(t, []string{e.Meta().ID}, w.effects())
 			if runs.Add(1) < 3 {
 				return errBroken
