@@ -15,9 +15,10 @@ const (
 	heldRows, heldBytes   = 4096, 8 << 20
 	// An account's share of heldRows stays between these.
 	minShare, maxShare = 8, 1024
-	// gatherTime is the rest after a claim that emptied the queue. In a steady
-	// stream it lets events share a claim and a commit, and it delays no first one.
-	gatherTime = 3 * time.Millisecond
+	// After a claim that emptied the queue, the dispatcher rests for gatherTime a
+	// row, up to maxGather rows. A stream of events thus shares claims and commits,
+	// and a lone one is not delayed.
+	gatherTime, maxGather = time.Millisecond, 16
 )
 
 // dispatch keeps the lanes supplied until the engine stops.
@@ -25,11 +26,11 @@ func (e *engine) dispatch() {
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	for e.stopping.Err() == nil {
-		claimed, more, err := e.claim()
+		claimed, rest, err := e.claim()
 		if err != nil {
 			e.trouble(err)
-		} else if claimed && !more && !e.draining {
-			time.Sleep(gatherTime)
+		} else if !e.draining {
+			time.Sleep(rest)
 		}
 		if claimed || err != nil {
 			continue
@@ -112,25 +113,27 @@ func (e *engine) wants() (wants []store.Want, full bool) {
 	return wants, false
 }
 
-// claim reports whether it asked the database for rows, and whether more are waiting.
-func (e *engine) claim() (claimed, more bool, err error) {
+// claim reports whether it asked the database for rows, and how long to rest before the next.
+func (e *engine) claim() (claimed bool, rest time.Duration, err error) {
 	if err := e.poll(); err != nil {
-		return false, false, err
+		return false, 0, err
 	}
 	wants, full := e.wants()
 	wants = slices.DeleteFunc(wants, func(w store.Want) bool { return e.accountByID(w.Account) == nil })
 	if len(wants) == 0 {
-		return false, false, nil
+		return false, 0, nil
 	}
 	// Once begun, a claim is seen through, or its rows would wait out their lease.
 	rows, err := e.store.Claim(e.working, store.Claim{Wants: wants, Owner: e.owner, Now: e.now(), Until: e.after(lease), Bytes: claimBytes})
 	if err != nil {
-		return false, false, err
+		return false, 0, err
 	}
 	slices.SortFunc(rows, func(a, b store.Row) int { return cmp.Compare(a.ID, b.ID) })
-	more = e.reheat(wants, rows) || full
+	if more := e.reheat(wants, rows); !more && !full {
+		rest = gatherTime * time.Duration(min(len(rows), maxGather))
+	}
 	e.admit(rows)
-	return true, more, nil
+	return true, rest, nil
 }
 
 // reheat keeps hot the accounts that may have more than the claim took.

@@ -13,8 +13,6 @@ import (
 	"unicode"
 
 	"github.com/go-json-experiment/json/jsontext"
-
-	"github.com/oncekit/oncekit/internal/wire"
 )
 
 const hidden = "[hidden]"
@@ -179,38 +177,4 @@ func oneLine(s string) string {
 		}
 		return r
 	}, s)
-}
-
-// Failure is the commonest shape of an error reply.
-type Failure struct {
-	Code    string
-	Message string
-	// Raw is the object that held them.
-	Raw []byte
-}
-
-// ReadFailure finds code and message under "error" or at the top level. What
-// it cannot read stays empty: the status and the raw body still tell the story.
-func ReadFailure(body []byte) Failure {
-	outer, nested := readFailure(body)
-	if inner, _ := readFailure(nested); inner.Raw != nil && (inner.Code != "" || outer.Code == "") {
-		return inner
-	}
-	return outer
-}
-
-// readFailure reads one object, and also returns its member "error".
-func readFailure(object []byte) (failure Failure, nested []byte) {
-	var fields struct {
-		Code    wire.Raw `json:"code"`
-		Message wire.Raw `json:"message"`
-		Error   wire.Raw `json:"error"`
-	}
-	if wire.IsAbsent(object) || wire.Decode(object, &fields) != nil {
-		return Failure{}, nil
-	}
-	var code, message wire.ID
-	_ = code.UnmarshalJSON(fields.Code)
-	_ = message.UnmarshalJSON(fields.Message)
-	return Failure{string(code), string(message), object}, fields.Error
 }
