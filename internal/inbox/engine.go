@@ -88,9 +88,7 @@ func (e *engine) run(ctx context.Context) error {
 	for range e.cfg.Workers {
 		e.work.Go(e.applyBatches)
 	}
-	worked := make(chan struct{})
-	var renewing sync.WaitGroup
-	renewing.Go(func() { whileOpen(worked, e.renew) })
+	stopRenewing := keepRenewing(e.renew)
 
 	e.dispatch()
 
@@ -98,8 +96,7 @@ func (e *engine) run(ctx context.Context) error {
 	e.ready.Broadcast()
 	e.mu.Unlock()
 	e.work.Wait()
-	close(worked)
-	renewing.Wait()
+	stopRenewing()
 	e.release(slices.Collect(maps.Values(e.held)))
 	if !e.draining {
 		return nil
@@ -127,15 +124,24 @@ func (e *engine) register() func() {
 	}
 }
 
-// whileOpen calls renew often enough to keep a lease, until done is closed.
-func whileOpen(done <-chan struct{}, renew func()) {
-	for tick := time.Tick(lease / 5); ; {
-		select {
-		case <-done:
-			return
-		case <-tick:
-			renew()
+// keepRenewing calls renew often enough to keep a lease. Once stop has returned,
+// no call is under way.
+func keepRenewing(renew func()) (stop func()) {
+	done := make(chan struct{})
+	var renewing sync.WaitGroup
+	renewing.Go(func() {
+		for tick := time.Tick(lease / 5); ; {
+			select {
+			case <-done:
+				return
+			case <-tick:
+				renew()
+			}
 		}
+	})
+	return func() {
+		close(done)
+		renewing.Wait()
 	}
 }
 

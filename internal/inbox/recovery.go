@@ -3,7 +3,6 @@ package inbox
 import (
 	"context"
 	"errors"
-	"sync"
 	"time"
 
 	"github.com/oncekit/oncekit/internal/inbox/store"
@@ -116,13 +115,10 @@ func (a *Account) tryRecover(ctx context.Context, fn func(context.Context, *Reco
 	r.Progress = r.row.Progress
 	a.forgotten.Store(r.row.Forgotten)
 
-	done := make(chan struct{})
-	var renewing sync.WaitGroup
 	// A lease that is lost shows at the next Store.
-	renewing.Go(func() { whileOpen(done, func() { _ = in.store.RenewLease(lasting, r.lease, in.after(lease)) }) })
+	stopRenewing := keepRenewing(func() { _ = in.store.RenewLease(lasting, r.lease, in.after(lease)) })
 	defer func() {
-		close(done)
-		renewing.Wait()
+		stopRenewing()
 		switch {
 		case err == nil:
 			r.row.Recovered, r.row.Failure = in.now(), ""

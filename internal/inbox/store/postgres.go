@@ -46,12 +46,7 @@ func (d postgres) begin(ctx context.Context, db *sql.DB, _ bool) (*Tx, error) {
 }
 
 func (d postgres) read(ctx context.Context, db *sql.DB, fn func(session) error) error {
-	return inTx(ctx, db, d, false, func(tx *Tx) error {
-		if err := d.own(tx); err != nil {
-			return err
-		}
-		return fn(tx.session)
-	})
+	return inOwnTx(ctx, db, d, func(tx *Tx) error { return fn(tx.session) })
 }
 
 func (postgres) statement(s session, query string, args []any) statement {

@@ -144,6 +144,16 @@ func inTx(ctx context.Context, db *sql.DB, d dialect, urgent bool, fn func(*Tx) 
 	return tx.Commit()
 }
 
+// inOwnTx runs fn in a transaction that has only the inbox's statements.
+func inOwnTx(ctx context.Context, db *sql.DB, d dialect, fn func(*Tx) error) error {
+	return inTx(ctx, db, d, false, func(tx *Tx) error {
+		if err := d.own(tx); err != nil {
+			return err
+		}
+		return fn(tx)
+	})
+}
+
 // Begin starts a transaction that handlers may run in. It waits under ctx.
 func (s *Store) Begin(ctx context.Context) (*Tx, error) { return s.begin(ctx, s.db, false) }
 

@@ -123,14 +123,7 @@ func (s *Store) chore(ctx context.Context, fn func(context.Context) error) error
 
 // write runs the inbox's own statements in one transaction.
 func (s *Store) write(ctx context.Context, fn func(*Tx) error) error {
-	return s.chore(ctx, func(ctx context.Context) error {
-		return s.InTx(ctx, func(tx *Tx) error {
-			if err := s.own(tx); err != nil {
-				return err
-			}
-			return fn(tx)
-		})
-	})
+	return s.chore(ctx, func(ctx context.Context) error { return inOwnTx(ctx, s.db, s.dialect, fn) })
 }
 
 // change runs one statement, and returns the number of rows that it changed.
