@@ -2,7 +2,6 @@ package birp
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -99,16 +98,13 @@ func (t *task) vouch(ctx context.Context, hints []string) error {
 }
 
 // read returns a record with no raw form if it is not found.
-func (s *source) read(ctx context.Context, resource Resource, id string) (record, error) {
-	var raw json.RawMessage
-	var err error
-	if own := s.settings.Read; own != nil {
-		raw, err = own(ctx, resource, id)
-		err = inbox.Blameless(err)
+func (s *source) read(ctx context.Context, resource Resource, id string) (r record, err error) {
+	if s.settings.Read != nil {
+		r, err = s.readOwn(ctx, resource, id)
 	} else {
 		// The queue does the retrying, and holds no place while it waits.
-		err = s.settings.Client.get(ctx, resource, id, []CallOption{transport.WithMaxAttempts(2)}, func(found json.RawMessage) error {
-			raw = found
+		err = s.settings.Client.get(ctx, resource, id, []CallOption{transport.WithMaxAttempts(2)}, func(found record) error {
+			r = found
 			return nil
 		})
 	}
@@ -117,10 +113,15 @@ func (s *source) read(ctx context.Context, resource Resource, id string) (record
 	} else if err != nil {
 		return record{}, err
 	}
-	endpoint, _ := s.wire.endpoint(resource)
-	r, err := s.wire.readBack(endpoint, raw, id)
-	if err != nil {
-		return record{}, err
-	}
 	return r, nil
+}
+
+// readOwn reads through [Account.Read], and checks the answer as the client would.
+func (s *source) readOwn(ctx context.Context, resource Resource, id string) (record, error) {
+	raw, err := s.settings.Read(ctx, resource, id)
+	if err != nil {
+		return record{}, inbox.Blameless(err)
+	}
+	endpoint, _ := s.wire.endpoint(resource)
+	return s.wire.readBack(endpoint, raw, id)
 }

@@ -20,14 +20,14 @@ import (
 // account.
 func Get[T any](ctx context.Context, c *Client, resource Resource, id string, opts ...CallOption) (T, error) {
 	var result T
-	err := c.get(ctx, resource, id, opts, func(raw json.RawMessage) error { return wire.DecodeCallers(raw, &result) })
+	err := c.get(ctx, resource, id, opts, func(r record) error { return wire.DecodeCallers(r.raw, &result) })
 	if err != nil {
 		return *new(T), err
 	}
 	return result, nil
 }
 
-func (c *Client) get(ctx context.Context, resource Resource, id string, opts []CallOption, read func(json.RawMessage) error) error {
+func (c *Client) get(ctx context.Context, resource Resource, id string, opts []CallOption, read func(record) error) error {
 	endpoint, _ := c.wire.endpoint(resource)
 	segment, invalid := transport.Segment("the id", id)
 	if endpoint.Path == "" {
@@ -35,14 +35,15 @@ func (c *Client) get(ctx context.Context, resource Resource, id string, opts []C
 	}
 	req := transport.Request{Method: http.MethodGet, Path: endpoint.Path + "/" + segment, Invalid: invalid, Suspects: readSuspects}
 	req.Decode = func(body []byte) error {
+		var r record
 		raw, err := c.wire.record(body)
 		if err == nil {
-			_, err = c.wire.readBack(endpoint, raw, id)
+			r, err = c.wire.readBack(endpoint, raw, id)
 		}
 		if err != nil {
 			return fmt.Errorf("assumed the record, bare or under data (see Wire.Record): %w", err)
 		}
-		return read(raw)
+		return read(r)
 	}
 	err := c.api.Do(ctx, req, opts)
 	if e, ok := errors.AsType[*Error](err); ok && e.Status == c.wire.goneStatus() && !errors.Is(err, ErrNotFound) {
