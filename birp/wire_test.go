@@ -5,7 +5,6 @@ import (
 	"database/sql"
 	"encoding/json"
 	"fmt"
-	"io"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
@@ -22,6 +21,7 @@ import (
 	"github.com/oncekit/oncekit/birp"
 	"github.com/oncekit/oncekit/birp/birptest"
 	"github.com/oncekit/oncekit/internal/testdb"
+	"github.com/oncekit/oncekit/internal/transport/stub"
 )
 
 const (
@@ -33,12 +33,7 @@ const (
 // wireClient returns a client of a server that answers with the status and body of reply.
 func wireClient(t *testing.T, w birp.Wire, reply func(*http.Request) (int, string)) *birp.Client {
 	t.Helper()
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		status, body := reply(r)
-		w.WriteHeader(status)
-		_, _ = io.WriteString(w, body)
-	}))
-	t.Cleanup(server.Close)
+	server := stub.Answering(t, reply)
 	client, err := birp.NewClient(birp.Config{
 		APIKey: "wire-key", BaseURL: server.URL, HTTPClient: server.Client(), Clock: birptest.NewClock(time.Now()), Wire: w,
 	})

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
-	"net/http/httptest"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -14,17 +13,13 @@ import (
 
 	"github.com/oncekit/oncekit/doolae"
 	"github.com/oncekit/oncekit/doolae/doolaetest"
+	"github.com/oncekit/oncekit/internal/transport/stub"
 )
 
 // wireClient returns a client of a server that answers with the status and body of reply.
 func wireClient(t *testing.T, w doolae.Wire, reply func(*http.Request) (int, string)) *doolae.Client {
 	t.Helper()
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		status, body := reply(r)
-		w.WriteHeader(status)
-		_, _ = io.WriteString(w, body)
-	}))
-	t.Cleanup(server.Close)
+	server := stub.Answering(t, reply)
 	return wireClientAt(t, w, server.URL, server.Client())
 }
 

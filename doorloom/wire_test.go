@@ -4,7 +4,6 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"io"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
@@ -19,6 +18,7 @@ import (
 	"github.com/oncekit/oncekit/doorloom"
 	"github.com/oncekit/oncekit/doorloom/doorloomtest"
 	"github.com/oncekit/oncekit/internal/testdb"
+	"github.com/oncekit/oncekit/internal/transport/stub"
 )
 
 const (
@@ -31,12 +31,7 @@ const (
 // wireClient returns a client of a server that answers with the status and body of reply.
 func wireClient(t *testing.T, w doorloom.Wire, reply func(*http.Request) (int, string)) *doorloom.Client {
 	t.Helper()
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		status, body := reply(r)
-		w.WriteHeader(status)
-		_, _ = io.WriteString(w, body)
-	}))
-	t.Cleanup(server.Close)
+	server := stub.Answering(t, reply)
 	client, err := doorloom.NewClient(doorloom.Config{
 		APIKey: "wire-key", BaseURL: server.URL, HTTPClient: server.Client(), Clock: doorloomtest.NewClock(time.Now()), Wire: w,
 	})

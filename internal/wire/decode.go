@@ -40,7 +40,7 @@ var (
 type Raw = jsontext.Value
 
 // Trim drops byte order marks, which RFC 8259 lets a reader ignore. Trimming
-// again changes nothing, so a [Span] of the result stays right.
+// again changes nothing, so a [Reader.Span] of the result stays right.
 func Trim(data []byte) []byte { return bytes.TrimLeft(data, "\ufeff") }
 
 // Decode reads data into one of the SDK's own types. Repeated names and

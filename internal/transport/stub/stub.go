@@ -79,6 +79,14 @@ func Reply(status int, body string, header ...string) http.HandlerFunc {
 	}
 }
 
+// Answering starts a server that answers each request with the status and body
+// that reply gives for it. It closes with the test.
+func Answering(t testing.TB, reply func(*http.Request) (int, string)) *httptest.Server {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { Reply(reply(r))(w, r) }))
+	t.Cleanup(server.Close)
+	return server
+}
+
 // Raw writes text to the connection in place of a reply, and closes it.
 func Raw(text string) http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) {
