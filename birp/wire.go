@@ -138,7 +138,18 @@ func (w *Wire) record(body []byte) (json.RawMessage, error) {
 	if w.Record != nil {
 		return w.Record(body)
 	}
-	return wire.Unwrap(body)
+	var reply struct {
+		ID   wire.Raw `json:"id"`
+		Data wire.Raw `json:"data"`
+	}
+	if err := wire.Decode(body, &reply); err != nil {
+		return nil, err
+	}
+	// A wrapper with an id of its own is caught later, as it is not the one asked for.
+	if wire.IsAbsent(reply.ID) && wire.IsObject(reply.Data) {
+		return json.RawMessage(reply.Data), nil
+	}
+	return wire.Trim(body), nil
 }
 
 func (w *Wire) page(body []byte) (rows []json.RawMessage, next url.Values, err error) {

@@ -25,7 +25,7 @@ func (c *Client) create(ctx context.Context, req transport.Request, opts []CallO
 	var created Object
 	req.Method, req.Keyed = http.MethodPost, true
 	req.Decode = func(reply []byte) (err error) {
-		if created, err = c.wire.Object(reply); err == nil {
+		if created, err = c.wire.object(req.Body, reply); err == nil {
 			err = wire.CheckID("id", created.ID)
 		}
 		if err != nil {

@@ -2,6 +2,8 @@ package doolae
 
 import (
 	"cmp"
+	"encoding/json"
+	"errors"
 	"net/http"
 
 	"github.com/oncekit/oncekit/internal/transport"
@@ -12,7 +14,7 @@ import (
 // field keeps the assumption.
 type Wire struct {
 	// Object reads the reply to a create. Assumed: an object with an id, bare
-	// or under "data".
+	// or under "data". A reply that could be either is an error.
 	Object func(body []byte) (Object, error)
 	// Failure reads an error reply. Assumed: code and message, under "error" or
 	// at the top level, with existing_id beside them or in their "details".
@@ -37,9 +39,6 @@ var readingSuspects = map[int]string{
 }
 
 func (w Wire) withDefaults() Wire {
-	if w.Object == nil {
-		w.Object = readObject
-	}
 	if w.Failure == nil {
 		w.Failure = readFailure
 	}
@@ -47,16 +46,27 @@ func (w Wire) withDefaults() Wire {
 	return w
 }
 
-func readObject(body []byte) (Object, error) {
-	if id, err := wire.ObjectID(body); err == nil {
-		return Object{id, wire.Trim(body)}, nil
+// object needs the request, because a bare object may echo a "data" of the caller's.
+func (w *Wire) object(request, body []byte) (Object, error) {
+	if w.Object != nil {
+		return w.Object(body)
 	}
-	raw, err := wire.Unwrap(body)
-	if err != nil {
+	var reply struct {
+		ID   wire.ID  `json:"id"`
+		Data wire.Raw `json:"data"`
+	}
+	if err := wire.Decode(body, &reply); err != nil {
 		return Object{}, err
 	}
-	id, err := wire.ObjectID(raw)
-	return Object{id, raw}, err
+	var inner, sent wire.ID
+	wrapped := wire.IsObject(reply.Data) && wire.Find(reply.Data, &inner, "id")
+	switch {
+	case wrapped && (reply.ID == "" || reply.ID == inner):
+		return Object{string(inner), json.RawMessage(reply.Data)}, nil
+	case !wrapped, wire.Find(request, &sent, "data", "id") && sent == inner:
+		return Object{string(reply.ID), wire.Trim(body)}, nil
+	}
+	return Object{}, errors.New("id and data.id differ, and either could be the object's")
 }
 
 func readFailure(body []byte) Failure {

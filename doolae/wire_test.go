@@ -56,15 +56,31 @@ var wireProblem = doolae.Wire{Failure: func(body []byte) doolae.Failure {
 }}
 
 func TestWireObjectIsBareOrUnderData(t *testing.T) {
-	for _, body := range []string{`{"id":"mr_1"}`, `{"data":{"id":"mr_1"}}`} {
+	for _, body := range []string{`{"id":"mr_1"}`, `{"data":{"id":"mr_1"}}`, `{"id":"mr_1","data":{"id":"mr_1"}}`} {
 		got, err := wireReading(t, wireClient(t, doolae.Wire{}, wireAlways(201, body)))
 		require.NoError(t, err)
 		assert.Equal(t, doolae.Object{ID: "mr_1", Raw: []byte(`{"id":"mr_1"}`)}, got)
 	}
 }
 
+func TestWireObjectMayEchoTheCallersOwnData(t *testing.T) {
+	for _, wrapped := range []bool{false, true} {
+		server := doolaetest.NewServer(doolaetest.Config{APIKey: "wire-key", Wrapped: wrapped})
+		t.Cleanup(server.Close)
+		client := wireClientAt(t, doolae.Wire{}, server.URL, nil)
+		for i, notice := range []string{`{"data":{"id":"order_7"}}`, `{"data":{"id":7}}`, `{"data":{"id":[7]}}`, `{"data":"text"}`} {
+			got, err := client.Notifications.Create(t.Context(), json.RawMessage(notice))
+			require.NoError(t, err, notice)
+			assert.Equal(t, server.Records(doolaetest.Notifications)[i].ID, got.ID, notice)
+		}
+	}
+}
+
 func TestWireObjectOfAnotherFormIsAnErrorThatNamesTheOverride(t *testing.T) {
-	for _, body := range []string{`{"reading":{"id":"mr_1"}}`, `{"uuid":"mr_1"}`, `{"data":[{"id":"mr_1"}]}`, `{"id":null}`, `[]`, ``} {
+	for _, body := range []string{
+		`{"reading":{"id":"mr_1"}}`, `{"uuid":"mr_1"}`, `{"data":[{"id":"mr_1"}]}`, `{"id":null}`, `[]`, ``,
+		`{"id":"req_9","data":{"id":"mr_1"}}`,
+	} {
 		_, err := wireReading(t, wireClient(t, doolae.Wire{}, wireAlways(201, body)))
 		require.ErrorIs(t, err, doolae.ErrUnexpectedReply, body)
 		require.ErrorIs(t, err, doolae.ErrOutcomeUnknown, body)

@@ -44,30 +44,3 @@ func CheckID(what, id string) error {
 	}
 	return nil
 }
-
-// Unwrap returns the object that a reply is about: the one under "data",
-// unless the reply has an id of its own.
-func Unwrap(body []byte) ([]byte, error) {
-	var reply struct {
-		ID   Raw `json:"id"`
-		Data Raw `json:"data"`
-	}
-	if err := Decode(body, &reply); err != nil {
-		return nil, err
-	}
-	if IsAbsent(reply.ID) && IsObject(reply.Data) {
-		return reply.Data, nil
-	}
-	return Trim(body), nil
-}
-
-// ObjectID returns the id member of an object.
-func ObjectID(object []byte) (string, error) {
-	var fields struct {
-		ID ID `json:"id"`
-	}
-	if err := Decode(object, &fields); err != nil {
-		return "", err
-	}
-	return string(fields.ID), CheckID("id", string(fields.ID))
-}

@@ -2,6 +2,7 @@ package wire_test
 
 import (
 	"encoding/json"
+	"errors"
 	"strings"
 	"testing"
 
@@ -84,13 +85,18 @@ func TestNestingMayBe10000DeepAndNoMore(t *testing.T) {
 }
 
 func TestIDIsAStringOrAWholeNumberOfAnySize(t *testing.T) {
+	read := func(member string) (string, error) {
+		var id wire.ID
+		err := wire.Decode([]byte(" "+member+" "), &id)
+		return string(id), errors.Join(err, wire.CheckID("id", string(id)))
+	}
 	for member, want := range map[string]string{`"\u0e01/1"`: "ก/1", `7`: "7", `123456789012345678901234567890`: "123456789012345678901234567890"} {
-		id, err := wire.ObjectID([]byte(`{"id": ` + member + ` }`))
+		id, err := read(member)
 		require.NoError(t, err)
 		assert.Equal(t, want, id)
 	}
 	for _, member := range []string{`null`, `""`, `1.5`, `1e21`, `true`, `{}`, `"a\u0000"`, `"` + strings.Repeat("a", 256) + `"`} {
-		_, err := wire.ObjectID([]byte(`{"id":` + member + `}`))
+		_, err := read(member)
 		require.Error(t, err, member)
 	}
 }
