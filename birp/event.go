@@ -22,6 +22,20 @@ const (
 	KindStep
 )
 
+// String returns "other", "record", "deletion" or "step".
+func (k Kind) String() string {
+	switch k {
+	case KindRecord:
+		return "record"
+	case KindDeletion:
+		return "deletion"
+	case KindStep:
+		return "step"
+	default:
+		return "other"
+	}
+}
+
 // Event is a decoded webhook.
 type Event struct {
 	// ID is the same on every attempt to deliver it.

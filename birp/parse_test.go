@@ -3,6 +3,7 @@ package birp_test
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
@@ -35,6 +36,10 @@ func parsedWithoutRaw(t require.TestingT, body string) birp.Event {
 	require.Equal(t, strings.TrimPrefix(string(members["data"]), "null"), string(event.Data))
 	event.Raw, event.Data = nil, nil
 	return event
+}
+
+func TestKindPrintsAsAWord(t *testing.T) {
+	assert.Equal(t, "other record deletion step", fmt.Sprintf("%v %v %v %v", birp.KindOther, birp.KindRecord, birp.KindDeletion, birp.KindStep))
 }
 
 func TestEveryKindOfEventDecodesWithDataBeforeOrAfterType(t *testing.T) {
