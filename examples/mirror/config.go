@@ -9,6 +9,7 @@ import (
 type config struct {
 	listen, db          string
 	reconcile, trustAPI bool
+	retryParked         bool
 	doorloom, birp      vendorConfig
 }
 
@@ -27,6 +28,7 @@ func parseConfig(args []string, getenv func(string) string) (config, error) {
 	flags.StringVar(&c.db, "db", "", "an SQLite `file`, or a postgres:// URL")
 	flags.BoolVar(&c.reconcile, "reconcile", false, "reconcile BIRP in full at start")
 	flags.BoolVar(&c.trustAPI, "trust-api", false, "as -reconcile, but believe a listing that would delete every record")
+	flags.BoolVar(&c.retryParked, "retry-parked", false, "queue every parked event again at start")
 	flags.DurationVar(&c.doorloom.interval, "doorloom-interval", 10*time.Second, "the time between Doorloom catch-ups")
 	flags.DurationVar(&c.birp.interval, "birp-interval", time.Minute, "the time between BIRP reconciles")
 	if err := flags.Parse(args); err != nil {

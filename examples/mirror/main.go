@@ -30,6 +30,9 @@
 // listing that shares no id with what is held, as a wrong key would give. If that
 // listing is right, start once with -trust-api, which implies -reconcile.
 //
+// An event that cannot be applied is parked, and logged with its reason. Mend the
+// cause, and start once with -retry-parked.
+//
 // # Tables
 //
 // They are created at start, beside the SDK's oncekit_ tables.
@@ -110,6 +113,11 @@ func run(ctx context.Context, args []string, getenv func(string) string, log *sl
 	}
 	if err := createTables(ctx, vendors[0], schema); err != nil {
 		return err
+	}
+	if cfg.retryParked {
+		if err := retryParked(ctx, vendors, log); err != nil {
+			return err
+		}
 	}
 	return serve(ctx, cfg.listen, vendors, log)
 }

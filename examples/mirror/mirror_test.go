@@ -116,6 +116,27 @@ func TestReconcileFindsMissedDeletionsAndDistrustsAnEmptyListing(t *testing.T) {
 	f.expect(ids)
 }
 
+func TestRetryParkedAppliesWhatCanBeAndParksTheRestAgain(t *testing.T) {
+	f := setup(t, testdb.SQLite(t))
+	delete(f.env, "DOORLOOM_API_KEY")
+	s := f.start()
+	for _, body := range []string{
+		`{"id": "first", "sequence": 1, "type": "booking.changed", "data": {"id": 1, "revision": 1}}`,
+		`{"id": "same-sequence", "sequence": 1, "type": "booking.changed", "data": {"id": 2, "revision": 1}}`,
+		`{"id": "no-booking", "sequence": 2, "type": "booking.changed"}`,
+	} {
+		status, err := f.doorloom.Send(t.Context(), s.url("/doorloom"), doorloomtest.Event{Body: []byte(body)})
+		require.NoError(t, err)
+		require.Equal(t, http.StatusOK, status)
+	}
+	require.EqualValues(t, 2, s.settle().Parked)
+	s.stop()
+
+	s = f.start("-retry-parked")
+	require.EqualValues(t, 1, s.settle().Parked)
+	f.expect(`SELECT id FROM bookings`, "1", "2")
+}
+
 func TestReplicasStartTogether(t *testing.T) {
 	testdb.Each(t, func(t *testing.T, d testdb.Database) {
 		d.Source = strings.Replace(d.Source, "postgres://", "postgresql://", 1)
