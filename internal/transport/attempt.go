@@ -1,7 +1,6 @@
 package transport
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -70,18 +69,18 @@ func readBody(resp *http.Response) ([]byte, error) {
 	if resp.ContentLength > MaxReplySize {
 		return nil, errReplyTooLarge
 	}
-	body := bytes.NewBuffer(make([]byte, 0, max(resp.ContentLength, 0)+bytes.MinRead))
-	if _, err := body.ReadFrom(io.LimitReader(resp.Body, MaxReplySize+1)); err != nil {
+	body, err := io.ReadAll(io.LimitReader(resp.Body, MaxReplySize+1))
+	if err != nil {
 		return nil, fmt.Errorf("reply was cut off: %w", err)
 	}
-	if body.Len() > MaxReplySize {
+	if len(body) > MaxReplySize {
 		return nil, errReplyTooLarge
 	}
 	// Where closing the connection ends the body, only the JSON shows a cut.
 	if resp.Close && resp.ContentLength < 0 && len(resp.TransferEncoding) == 0 && resp.StatusCode < 300 {
-		if err := wire.DecodePage(body.Bytes(), new(wire.Raw)); errors.Is(err, io.ErrUnexpectedEOF) {
+		if err := wire.DecodePage(body, new(wire.Raw)); errors.Is(err, io.ErrUnexpectedEOF) {
 			return nil, fmt.Errorf("reply was cut off: %w", io.ErrUnexpectedEOF)
 		}
 	}
-	return body.Bytes(), nil
+	return body, nil
 }
