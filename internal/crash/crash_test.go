@@ -42,21 +42,8 @@ func TestKilledReplicasAndServerLoseAndRepeatNothingOnPostgres(t *testing.T) {
 
 // survive kills mirrors at random under load, and then checks what they hold.
 func survive(t *testing.T, d testdb.Database, replicaCount int, crashServer func()) {
-	v, binary := newVendors(t), buildMirror(t)
-	replicas := make([]*replica, replicaCount)
-	for i := range replicas {
-		replicas[i] = newReplica(t, binary, d.Source, v.env)
-		replicas[i].start()
-	}
-	for _, r := range replicas {
-		r.awaitListening()
-	}
-	// With no connection left open, each start finds the files as the kill left them.
-	db := d.Open(t)
-	db.SetMaxIdleConns(0)
-	require.EventuallyWithT(t, func(c *assert.CollectT) { auditBookings(c, d, db) }, patience, 10*time.Millisecond)
-
-	load, random := startLoad(t, v, replicas), seeded(1<<32)
+	load, finish := mirrorUnderLoad(t, d, replicaCount)
+	replicas, random := load.replicas, seeded(1<<32)
 	pause := func(most time.Duration) { time.Sleep(time.Duration(random.Int64N(int64(most)))) }
 	var duringStart, serverCrashes int
 	for kill := range *kills {
@@ -77,16 +64,30 @@ func survive(t *testing.T, d testdb.Database, replicaCount int, crashServer func
 		}
 		r.awaitListening()
 	}
-	load.finish()
+	finish()
 	t.Logf("%d kills under load, %d more just after a start, %d server crashes; %d deliveries acknowledged, %d attempts failed",
 		*kills, duringStart, serverCrashes, load.acknowledged.Load(), load.retried.Load())
+}
 
-	require.EventuallyWithT(t, func(c *assert.CollectT) { assert.Zero(c, replicas[0].health(c).Pending) }, patience, 100*time.Millisecond)
-	for _, r := range replicas {
-		assert.Equal(t, totals{}, r.health(t))
+// mirrorUnderLoad starts replicas and their load. The function that it returns
+// ends both, and checks what the replicas hold.
+func mirrorUnderLoad(t *testing.T, d testdb.Database, replicaCount int) (l *load, finish func()) {
+	v := newVendors(t)
+	replicas := startReplicas(t, d.Source, v.env, replicaCount)
+	// With no connection left open, each start finds the files as the kill left them.
+	db := d.Open(t)
+	db.SetMaxIdleConns(0)
+	require.EventuallyWithT(t, func(c *assert.CollectT) { auditBookings(c, d, db) }, patience, 10*time.Millisecond)
+
+	l = startLoad(t, v, replicas)
+	return l, func() {
+		l.finish()
+		for _, r := range replicas {
+			assert.Equal(t, totals{}, r.settle())
+		}
+		for _, r := range replicas {
+			r.terminate()
+		}
+		verify(t, db, v)
 	}
-	for _, r := range replicas {
-		r.terminate()
-	}
-	verify(t, db, v)
 }

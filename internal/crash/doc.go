@@ -8,6 +8,8 @@
 // No recovery can hide a loss: Doorloom has no API key, BIRP's listings fail, and
 // nine events in ten are never sent again after their first 2xx.
 //
+// On Linux, the mirror also runs with a cap on its memory and on its files.
+//
 // SIGKILL and an immediate restart lose what a process holds, but not what the
 // kernel does, so these tests say nothing of a power cut.
 package crash

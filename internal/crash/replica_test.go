@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
 
@@ -36,10 +37,19 @@ type replica struct {
 	inFlight atomic.Int64
 }
 
-func buildMirror(t *testing.T) string {
+// startReplicas builds the mirror, and returns once n of it are listening.
+func startReplicas(t *testing.T, source string, env []string, n int) []*replica {
 	binary := filepath.Join(t.TempDir(), "mirror")
 	output(t, "go", "build", "-o", binary, "../../examples/mirror")
-	return binary
+	replicas := make([]*replica, n)
+	for i := range replicas {
+		replicas[i] = newReplica(t, binary, source, env)
+		replicas[i].start()
+	}
+	for _, r := range replicas {
+		r.awaitListening()
+	}
+	return replicas
 }
 
 // output runs a program to its end.
@@ -109,4 +119,10 @@ func (r *replica) health(t require.TestingT) totals {
 	h := totals{-1, -1}
 	require.NoError(t, json.NewDecoder(response.Body).Decode(&h))
 	return h
+}
+
+// settle waits until nothing is pending.
+func (r *replica) settle() totals {
+	require.EventuallyWithT(r.t, func(c *assert.CollectT) { assert.Zero(c, r.health(c).Pending) }, patience, 100*time.Millisecond)
+	return r.health(r.t)
 }
