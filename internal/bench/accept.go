@@ -12,7 +12,7 @@ func acceptJobs(s settings) (jobs []job) {
 			senders, n int
 			speedUp    float64
 		}{
-			{1, s.pick(1_000, 200), 2},
+			{1, 1_000, 2}, // Fewer would time only the growth of a new write-ahead log.
 			{senders, either(e, s.pick(6_400, 1_280), s.pick(2_560, 640)), either(e, 4.0, 10)},
 		} {
 			for _, f := range feeds {
