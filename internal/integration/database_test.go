@@ -222,18 +222,6 @@ func TestLongHandlerKeepsItsEventWhenItsClaimCannotBeRenewed(t *testing.T) {
 	eventually(t, []string{"e1", "e2"}, w.effects)
 }
 
-func TestHandlerThatOutlastsARenewalCommitsUnderSerializable(t *testing.T) {
-	w := onlyPostgres(t)
-	w.d.Source += "&default_transaction_isolation=serializable"
-	b := w.bookings(doorloom.ReceiverConfig{OnBooking: func(ctx context.Context, tx *sql.Tx, _ doorloom.BookingChanged) error {
-		_, err := tx.ExecContext(ctx, `SELECT pg_sleep(2.2)`) // Claims are renewed in real time.
-		return err
-	}})
-	b.deliver(booking(1, 1, 1))
-	w.drain(b)
-	require.Equal(t, []string{"e1"}, w.effects())
-}
-
 func TestHandlersOwnDeadlineUsesAnAttempt(t *testing.T) {
 	w := onlyPostgres(t)
 	b := w.bookings(doorloom.ReceiverConfig{

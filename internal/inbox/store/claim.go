@@ -55,7 +55,7 @@ func (s *Store) Due(ctx context.Context, accounts []int64, now int64) ([]int64, 
 func (s *Store) Claim(ctx context.Context, c Claim) (rows []Row, err error) {
 	ctx, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()
-	err = s.InTx(ctx, func(tx *Tx) error {
+	err = inTx(ctx, s.db, s.dialect, forBookkeeping, func(tx *Tx) error {
 		rows, err = s.claim(tx, c)
 		return err
 	})

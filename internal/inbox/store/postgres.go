@@ -41,8 +41,13 @@ func (postgres) Workers(maxOpenConns int) int {
 	return min(max(maxOpenConns-1, 1), 16)
 }
 
-func (d postgres) begin(ctx context.Context, db *sql.DB, _ bool) (*Tx, error) {
-	return newTx(ctx, db, d)
+// begin leaves the application the isolation that it chose. The inbox's own
+// statements count on waiting for a row and then seeing it as it is.
+func (d postgres) begin(ctx context.Context, db *sql.DB, p purpose) (*Tx, error) {
+	if p == forApplication {
+		return newTx(ctx, db, d, sql.LevelDefault)
+	}
+	return newTx(ctx, db, d, sql.LevelReadCommitted)
 }
 
 func (d postgres) read(ctx context.Context, db *sql.DB, fn func(session) error) error {
@@ -61,9 +66,8 @@ func (postgres) own(tx *Tx) error {
 // alive has nothing to check: a failed transaction refuses all further statements.
 func (postgres) alive(*Tx) error { return nil }
 
-// lockSchema also has the version read after the lock, whatever the default isolation.
 func (postgres) lockSchema(tx *Tx) error {
-	_, err := tx.exec(`SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock(31365104421792116)`)
+	_, err := tx.exec(`SELECT pg_advisory_xact_lock(31365104421792116)`)
 	return err
 }
 
@@ -77,19 +81,32 @@ func (postgres) hasSchema(s session) (bool, error) {
 
 func (postgres) ready(context.Context, *sql.DB) error { return nil }
 
-// accept needs no transaction, because insert is one statement.
+// accept needs no transaction, because insert is one statement. Under a stricter
+// default isolation that statement can lose a race, and is then run in one.
 func (d postgres) accept(ctx context.Context, db *sql.DB, fn func(session) error) error {
-	return fn(session{ctx: ctx, q: db, dialect: d})
+	err := fn(session{ctx: ctx, q: db, dialect: d})
+	if sqlState(err) != serializationFailure {
+		return err
+	}
+	return inTx(ctx, db, d, forAccepting, func(tx *Tx) error { return fn(tx.session) })
+}
+
+const serializationFailure = "40001"
+
+// sqlState returns "" unless err came from the server.
+func sqlState(err error) string {
+	var reply interface{ SQLState() string }
+	if !errors.As(err, &reply) {
+		return ""
+	}
+	return reply.SQLState()
 }
 
 // refused takes for passing: connection trouble (08), a rolled-back transaction
 // (40), lack of resources (53), a lock (55P03), a shutdown (57P), an I/O error
 // (58) and a server that has become a read-only standby (25006).
 func (postgres) refused(err error) (refused, passing bool) {
-	var reply interface{ SQLState() string }
-	if !errors.As(err, &reply) {
-		return false, false
-	}
-	return true, slices.ContainsFunc([]string{"08", "40", "53", "55P03", "57P", "58", "25006"},
-		func(class string) bool { return strings.HasPrefix(reply.SQLState(), class) })
+	state := sqlState(err)
+	return state != "", slices.ContainsFunc([]string{"08", "40", "53", "55P03", "57P", "58", "25006"},
+		func(class string) bool { return strings.HasPrefix(state, class) })
 }

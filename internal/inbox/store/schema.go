@@ -89,7 +89,7 @@ func (s *Store) checkSchema(ctx context.Context, migrate bool) error {
 		return fmt.Errorf("the oncekit_ tables are at version %d, not %d: run the SQL from Schema(%q, %d)",
 			version, len(migrations), s.Name(), version)
 	}
-	return s.InTx(ctx, func(tx *Tx) error {
+	return inTx(ctx, s.db, s.dialect, forBookkeeping, func(tx *Tx) error {
 		if err := s.lockSchema(tx); err != nil {
 			return err
 		}

@@ -87,16 +87,25 @@ type Tx struct {
 	abort, release func()
 }
 
+// purpose is what a transaction is for.
+type purpose int
+
+const (
+	forApplication purpose = iota
+	forBookkeeping
+	forAccepting
+)
+
 // newTx waits for a connection under ctx. The transaction outlives ctx, so that
 // database/sql never rolls it back under a running handler.
-func newTx(ctx context.Context, db *sql.DB, d dialect) (*Tx, error) {
+func newTx(ctx context.Context, db *sql.DB, d dialect, isolation sql.IsolationLevel) (*Tx, error) {
 	conn, err := db.Conn(ctx)
 	if err != nil {
 		return nil, err
 	}
 	life, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	stop := context.AfterFunc(ctx, cancel)
-	tx, err := conn.BeginTx(life, nil)
+	tx, err := conn.BeginTx(life, &sql.TxOptions{Isolation: isolation})
 	if !stop() && err == nil { // ctx ended just as it began, and has doomed it.
 		_ = tx.Rollback()
 		err = ctx.Err()
@@ -132,8 +141,8 @@ func (tx *Tx) End() error {
 	return err
 }
 
-func inTx(ctx context.Context, db *sql.DB, d dialect, urgent bool, fn func(*Tx) error) error {
-	tx, err := d.begin(ctx, db, urgent)
+func inTx(ctx context.Context, db *sql.DB, d dialect, p purpose, fn func(*Tx) error) error {
+	tx, err := d.begin(ctx, db, p)
 	if err != nil {
 		return err
 	}
@@ -146,7 +155,7 @@ func inTx(ctx context.Context, db *sql.DB, d dialect, urgent bool, fn func(*Tx) 
 
 // inOwnTx runs fn in a transaction that has only the inbox's statements.
 func inOwnTx(ctx context.Context, db *sql.DB, d dialect, fn func(*Tx) error) error {
-	return inTx(ctx, db, d, false, func(tx *Tx) error {
+	return inTx(ctx, db, d, forBookkeeping, func(tx *Tx) error {
 		if err := d.own(tx); err != nil {
 			return err
 		}
@@ -155,11 +164,11 @@ func inOwnTx(ctx context.Context, db *sql.DB, d dialect, fn func(*Tx) error) err
 }
 
 // Begin starts a transaction that handlers may run in. It waits under ctx.
-func (s *Store) Begin(ctx context.Context) (*Tx, error) { return s.begin(ctx, s.db, false) }
+func (s *Store) Begin(ctx context.Context) (*Tx, error) { return s.begin(ctx, s.db, forApplication) }
 
 // InTx runs the application's fn in a transaction, and commits if it returns nil.
 func (s *Store) InTx(ctx context.Context, fn func(*Tx) error) error {
-	return inTx(ctx, s.db, s.dialect, false, fn)
+	return inTx(ctx, s.db, s.dialect, forApplication, fn)
 }
 
 // ErrEnded is a transaction that a handler has committed or rolled back.

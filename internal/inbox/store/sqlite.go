@@ -81,13 +81,13 @@ func (d *sqlite) ready(ctx context.Context, db *sql.DB) error {
 // first could fail on its first write, however long it waited.
 const sqliteLock = `DELETE FROM oncekit_schema WHERE 0`
 
-func (d *sqlite) begin(ctx context.Context, db *sql.DB, urgent bool) (tx *Tx, err error) {
-	leave, err := d.gate.enter(ctx, urgent)
+func (d *sqlite) begin(ctx context.Context, db *sql.DB, p purpose) (tx *Tx, err error) {
+	leave, err := d.gate.enter(ctx, p == forAccepting)
 	if err != nil {
 		return nil, err
 	}
 	err = d.whileBusy(ctx, func() error {
-		if tx, err = newTx(ctx, db, d); err != nil {
+		if tx, err = newTx(ctx, db, d, sql.LevelDefault); err != nil {
 			return err
 		}
 		lock := sqliteLock
@@ -112,7 +112,7 @@ func (d *sqlite) read(ctx context.Context, db *sql.DB, fn func(session) error) e
 }
 
 func (d *sqlite) accept(ctx context.Context, db *sql.DB, fn func(session) error) error {
-	return inTx(ctx, db, d, true, func(tx *Tx) error { return fn(tx.session) })
+	return inTx(ctx, db, d, forAccepting, func(tx *Tx) error { return fn(tx.session) })
 }
 
 // whileBusy stands in for busy_timeout, which a plain sql.Open does not set.

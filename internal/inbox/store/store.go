@@ -28,8 +28,8 @@ type dialect interface {
 	// Parallel reports whether write transactions can overlap.
 	Parallel() bool
 
-	// begin starts a write transaction, ahead of others if urgent.
-	begin(ctx context.Context, db *sql.DB, urgent bool) (*Tx, error)
+	// begin starts a write transaction.
+	begin(ctx context.Context, db *sql.DB, p purpose) (*Tx, error)
 	// read runs fn, which only reads, and may run it again.
 	read(ctx context.Context, db *sql.DB, fn func(session) error) error
 	// statement binds a shared statement and its arguments to a session.
