@@ -109,6 +109,9 @@ type Client struct {
 var sharedTransport = sync.OnceValue(func() *http.Transport {
 	t := cleanhttp.DefaultPooledTransport()
 	t.MaxIdleConns, t.MaxIdleConnsPerHost = 1024, 256
+	// An attempt's time-out leaves an HTTP/2 connection open. Without pings, every
+	// retry would go down one that has silently died.
+	t.HTTP2 = &http.HTTP2Config{SendPingTimeout: 15 * time.Second, PingTimeout: 10 * time.Second}
 	return t
 })
 
