@@ -29,7 +29,8 @@ var (
 )
 
 // NewVerifier returns a check of the HMAC-SHA256 signature on a webhook, which
-// compares in constant time. It refuses an empty secret.
+// compares in constant time. It refuses an empty secret, and tries one that has
+// white space at its ends both with and without it.
 func NewVerifier(cfg VerifierConfig) (Verifier, error) {
 	verify, err := signature.New(cfg, signatureHeader)
 	if err != nil {

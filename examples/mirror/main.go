@@ -12,7 +12,7 @@
 //
 // # Vendors
 //
-// A vendor is on when its secret is set. A secret is one value, taken as it is.
+// A vendor is on when its secret is set. A secret is one value, never a list.
 //
 //	DOORLOOM_WEBHOOK_SECRET  turns on POST /doorloom
 //	DOORLOOM_API_KEY         optional; without it, a missed event stays missed

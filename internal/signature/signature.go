@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"hash"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -60,12 +61,16 @@ func New(cfg Config, defaultHeader string) (Verifier, error) {
 	if cfg.Tolerance < 0 {
 		return nil, errors.New("the signature tolerance is negative")
 	}
-	macs := make([]sync.Pool, len(cfg.Secrets))
+	var macs []*sync.Pool
 	for i, secret := range cfg.Secrets {
-		if strings.TrimSpace(secret) == "" {
+		trimmed := strings.TrimSpace(secret)
+		if trimmed == "" {
 			return nil, fmt.Errorf("webhook secret %d is empty", i+1)
 		}
-		macs[i].New = func() any { return hmac.New(sha256.New, []byte(secret)) }
+		// A secret read from a file ends in a newline, but a space could be the vendor's own.
+		for _, key := range slices.Compact([]string{trimmed, secret}) {
+			macs = append(macs, &sync.Pool{New: func() any { return hmac.New(sha256.New, []byte(key)) }})
+		}
 	}
 	name := http.CanonicalHeaderKey(cmp.Or(cfg.Header, defaultHeader))
 	tolerance, clock := cmp.Or(cfg.Tolerance, defaultTolerance), timing.OrSystem(cfg.Clock)
@@ -79,8 +84,8 @@ func New(cfg Config, defaultHeader string) (Verifier, error) {
 		if err != nil || len(sums) == 0 {
 			return fmt.Errorf("%w: assumed %s: t=UNIX,v1=HEX (see VerifierConfig.Header and Account.Verifier)", ErrMissing, name)
 		}
-		for i := range macs {
-			if !matches(&macs[i], stamp, body, sums) {
+		for _, mac := range macs {
+			if !matches(mac, stamp, body, sums) {
 				continue
 			}
 			if clock.Now().Sub(time.Unix(int64(seconds), 0)).Abs() > tolerance {

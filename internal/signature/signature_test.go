@@ -100,6 +100,14 @@ func TestSignedBodyMayBe4MiBAndNoMore(t *testing.T) {
 	require.ErrorIs(t, verify(largest+" ", signed("new", now, largest+" ")), doorloom.ErrTooLarge)
 }
 
+func TestSpaceAroundASecretMayOrMayNotBePartOfIt(t *testing.T) {
+	verify, err := doorloom.NewVerifier(doorloom.VerifierConfig{Secrets: []string{" new\r\n"}, Clock: clock})
+	require.NoError(t, err)
+	for secret, want := range map[string]error{"new": nil, " new\r\n": nil, "": doorloom.ErrSignatureWrong, "n": doorloom.ErrSignatureWrong} {
+		assert.Equal(t, want, verify(http.Header{"X-Doorloom-Signature": {signed(secret, now, body)}}, []byte(body)), "%q", secret)
+	}
+}
+
 func TestEmptySecretIsRefusedAtConstruction(t *testing.T) {
 	for _, secrets := range [][]string{nil, {""}, {" \n"}, {"hush", ""}} {
 		for _, construct := range []func(signature.Config) (signature.Verifier, error){doorloom.NewVerifier, birp.NewVerifier} {
