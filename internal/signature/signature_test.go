@@ -101,9 +101,10 @@ func TestSignedBodyMayBe4MiBAndNoMore(t *testing.T) {
 }
 
 func TestSpaceAroundASecretMayOrMayNotBePartOfIt(t *testing.T) {
-	verify, err := doorloom.NewVerifier(doorloom.VerifierConfig{Secrets: []string{" new\r\n"}, Clock: clock})
+	const padded = " new\r\n"
+	verify, err := doorloom.NewVerifier(doorloom.VerifierConfig{Secrets: []string{padded}, Clock: clock})
 	require.NoError(t, err)
-	for secret, want := range map[string]error{"new": nil, " new\r\n": nil, "": doorloom.ErrSignatureWrong, "n": doorloom.ErrSignatureWrong} {
+	for secret, want := range map[string]error{"new": nil, padded: nil, "": doorloom.ErrSignatureWrong, "n": doorloom.ErrSignatureWrong} {
 		assert.Equal(t, want, verify(http.Header{"X-Doorloom-Signature": {signed(secret, now, body)}}, []byte(body)), "%q", secret)
 	}
 }
