@@ -1,9 +1,9 @@
 package birp
 
 import (
-	"github.com/oncekit/oncekit/internal/timing"
 	"github.com/oncekit/oncekit/internal/transport"
 	"github.com/oncekit/oncekit/internal/wire"
+	"github.com/oncekit/oncekit/kit"
 )
 
 // RetryPolicy bounds a call. A zero field takes its default:
@@ -13,15 +13,15 @@ import (
 //	MaxWait        time.Duration // 10 s: the longest, unless Retry-After asks for more
 //	AttemptTimeout time.Duration // 30 s: one attempt, reply body included
 //	Timeout        time.Duration // 2 min: the whole call, waits included
-type RetryPolicy = transport.RetryPolicy
+type RetryPolicy = kit.RetryPolicy
 
 // Limiter paces requests with its method Wait(context.Context) error. A
 // *rate.Limiter from golang.org/x/time/rate is one.
-type Limiter = transport.Limiter
+type Limiter = kit.Limiter
 
 // Clock has the methods Now() time.Time and Sleep(context.Context,
 // time.Duration) error. The fakes' Clock is one, and makes waits instant.
-type Clock = timing.Clock
+type Clock = kit.Clock
 
 // CallOption changes one call.
 type CallOption = transport.Option
@@ -40,7 +40,7 @@ func WithResponse(r *Response) CallOption { return transport.WithResponse(r) }
 //	Attempts int
 //	Replayed bool   // the vendor answered from its store and ran nothing
 //	Key      string // always empty: BIRP's calls have no idempotency key
-type Response = transport.Response
+type Response = kit.Response
 
 // Error is any failed call. Its text holds no credential, no query and no
 // string of the request's body. Its fields are:
@@ -54,22 +54,22 @@ type Response = transport.Response
 //	Replayed      bool   // the vendor answered from its store and ran nothing
 //	Key           string // always empty: BIRP's calls have no idempotency key
 //	MayHaveRun    bool   // this call itself may have done its write
-type Error = transport.Error
+type Error = kit.Error
 
 // What an [Error] may match under errors.Is, beside the context's own errors.
 var (
 	// ErrOutcomeUnknown is a write that may have run. Read before you repeat it.
-	ErrOutcomeUnknown = transport.ErrOutcomeUnknown
+	ErrOutcomeUnknown = kit.ErrOutcomeUnknown
 	// ErrNoWork is a write that provably did nothing, so that sending it anew is safe.
-	ErrNoWork = transport.ErrNoWork
+	ErrNoWork = kit.ErrNoWork
 	// ErrInvalidRequest is a call that was refused before anything was sent.
-	ErrInvalidRequest = transport.ErrInvalidRequest
+	ErrInvalidRequest = kit.ErrInvalidRequest
 	// ErrUnexpectedReply is a reply that does not have the expected form.
-	ErrUnexpectedReply = transport.ErrUnexpectedReply
+	ErrUnexpectedReply = kit.ErrUnexpectedReply
 	// ErrNotFound is a 404.
-	ErrNotFound = transport.ErrNotFound
+	ErrNotFound = kit.ErrNotFound
 	// ErrRateLimited is a 429 that the call could not wait out.
-	ErrRateLimited = transport.ErrRateLimited
+	ErrRateLimited = kit.ErrRateLimited
 	// ErrTooLarge is a reply over 16 MiB, or a webhook body over 4 MiB.
 	ErrTooLarge = wire.ErrTooLarge
 )

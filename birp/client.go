@@ -43,6 +43,7 @@ type Client struct {
 // NewClient checks cfg and returns a Client. It sends nothing.
 func NewClient(cfg Config) (*Client, error) {
 	api, err := transport.New(transport.Config{
+		Vendor: "birp",
 		APIKey: cfg.APIKey, BaseURL: cfg.BaseURL, HTTPClient: cfg.HTTPClient,
 		Retry: cfg.Retry, Limiter: cfg.Limiter, Logger: cfg.Logger, Clock: cfg.Clock,
 		Authorize: cfg.Wire.Authorize, RateLimitMayWork: cfg.Wire.RateLimitMayWork, Classify: classify,

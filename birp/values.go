@@ -1,6 +1,6 @@
 package birp
 
-import "github.com/oncekit/oncekit/internal/value"
+import "github.com/oncekit/oncekit/kit"
 
 // Opt is a field that is unset (the zero Opt), null or a value. In your own
 // struct, tag it `json:"name,omitzero"`. Decoding reads null as unset. It works
@@ -9,10 +9,10 @@ import "github.com/oncekit/oncekit/internal/value"
 //	Get() (value T, ok bool)
 //	Or(fallback T) T
 //	IsZero() bool // unset
-type Opt[T any] = value.Opt[T]
+type Opt[T any] = kit.Opt[T]
 
 // Some returns an [Opt] that is sent as v, even if v is false, 0, "" or empty.
-func Some[T any](v T) Opt[T] { return value.Some(v) }
+func Some[T any](v T) Opt[T] { return kit.Some(v) }
 
 // Null returns an [Opt] that is sent as null.
-func Null[T any]() Opt[T] { return value.Null[T]() }
+func Null[T any]() Opt[T] { return kit.Null[T]() }

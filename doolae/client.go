@@ -53,6 +53,7 @@ type Client struct {
 func NewClient(cfg Config) (*Client, error) {
 	w := cfg.Wire.withDefaults()
 	api, err := transport.New(transport.Config{
+		Vendor: "doolae",
 		APIKey: cfg.APIKey, BaseURL: cmp.Or(cfg.BaseURL, defaultBaseURL), HTTPClient: cfg.HTTPClient,
 		Retry: cfg.Retry, Limiter: cfg.Limiter, Logger: cfg.Logger, Clock: cfg.Clock,
 		TakesKeys: true, RateLimitMayWork: w.RateLimitMayWork, Classify: w.classify,

@@ -50,6 +50,7 @@ type Client struct {
 // NewClient checks cfg and returns a Client. It sends nothing.
 func NewClient(cfg Config) (*Client, error) {
 	api, err := transport.New(transport.Config{
+		Vendor: "doorloom",
 		APIKey: cfg.APIKey, BaseURL: cmp.Or(cfg.BaseURL, defaultBaseURL), HTTPClient: cfg.HTTPClient,
 		Retry: cfg.Retry, Limiter: cfg.Limiter, Logger: cfg.Logger, Clock: cfg.Clock,
 		TakesKeys: true, Authorize: cfg.Wire.Authorize, RateLimitMayWork: cfg.Wire.RateLimitMayWork, Classify: cfg.Wire.classify,

@@ -16,6 +16,7 @@ import (
 
 	"github.com/oncekit/oncekit/internal/inbox/store"
 	"github.com/oncekit/oncekit/internal/timing"
+	"github.com/oncekit/oncekit/kit"
 )
 
 const (
@@ -50,7 +51,7 @@ type Config struct {
 	Vendor string
 	DB     *sql.DB
 	Logger *slog.Logger
-	Clock  timing.Clock
+	Clock  kit.Clock
 	// RecoverInterval is the time between an account's catch-ups.
 	RecoverInterval time.Duration
 	Options

@@ -19,6 +19,7 @@ import (
 
 	"github.com/oncekit/oncekit/internal/timing"
 	"github.com/oncekit/oncekit/internal/wire"
+	"github.com/oncekit/oncekit/kit"
 )
 
 const (
@@ -42,7 +43,7 @@ type Config struct {
 	// Tolerance is how far the signed time may be from now, either way. The default is 5 minutes.
 	Tolerance time.Duration
 	// Clock defaults to the real one.
-	Clock timing.Clock
+	Clock kit.Clock
 }
 
 // Format prints c without its secrets.
@@ -135,7 +136,7 @@ func matches(macs *sync.Pool, stamp string, body []byte, sums [][]byte) bool {
 }
 
 // ForAccount returns own, or else the vendor's usual Verifier for secrets.
-func ForAccount(own Verifier, secrets []string, clock timing.Clock, defaultHeader string) (Verifier, error) {
+func ForAccount(own Verifier, secrets []string, clock kit.Clock, defaultHeader string) (Verifier, error) {
 	switch {
 	case own == nil:
 		return New(Config{Secrets: secrets, Clock: clock}, defaultHeader)

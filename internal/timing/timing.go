@@ -6,14 +6,9 @@ import (
 	"context"
 	"math/rand/v2"
 	"time"
-)
 
-// Clock tells the time and waits.
-type Clock interface {
-	Now() time.Time
-	// Sleep returns after d, or with the context's error when it ends first.
-	Sleep(ctx context.Context, d time.Duration) error
-}
+	"github.com/oncekit/oncekit/kit"
+)
 
 // System is the real clock.
 type System struct{}
@@ -32,7 +27,7 @@ func (System) Sleep(ctx context.Context, d time.Duration) error {
 }
 
 // OrSystem returns c, or the real clock if c is nil.
-func OrSystem(c Clock) Clock { return cmp.Or[Clock](c, System{}) }
+func OrSystem(c kit.Clock) kit.Clock { return cmp.Or[kit.Clock](c, System{}) }
 
 // Backoff returns the wait after the given number of failures: shortest,
 // doubled for each further failure up to longest, less up to a half at random.

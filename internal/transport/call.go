@@ -12,6 +12,7 @@ import (
 	"github.com/hashicorp/go-retryablehttp"
 
 	"github.com/oncekit/oncekit/internal/wire"
+	"github.com/oncekit/oncekit/kit"
 )
 
 // call is the state of one operation across its attempts.
@@ -47,7 +48,9 @@ func (c *Client) Do(ctx context.Context, req Request, opts []Option) error {
 	err := call.run(context.WithValue(ctx, callKey{}, call))
 	if call.response != nil {
 		last := call.last
-		*call.response = Response{last.Status, last.Header, last.Body, call.attempts, last.Replayed, call.key}
+		*call.response = kit.Response{
+			Status: last.Status, Header: last.Header, Body: last.Body, Attempts: call.attempts, Replayed: last.Replayed, Key: call.key,
+		}
 	}
 	return err
 }
@@ -55,7 +58,7 @@ func (c *Client) Do(ctx context.Context, req Request, opts []Option) error {
 func (c *call) run(ctx context.Context) error {
 	req, err := c.build(ctx)
 	if err != nil {
-		return c.fail(fmt.Errorf("%w: %w", ErrInvalidRequest, err))
+		return c.fail(fmt.Errorf("%w: %w", kit.ErrInvalidRequest, err))
 	}
 	if c.transient = true; c.prepare(req.Request) != nil {
 		return c.fail(nil)
@@ -73,7 +76,7 @@ func (c *call) run(ctx context.Context) error {
 	}
 	if err := c.decode(); err != nil {
 		c.doubt = true
-		return c.fail(fmt.Errorf("%w: %w", ErrUnexpectedReply, err))
+		return c.fail(fmt.Errorf("%w: %w", kit.ErrUnexpectedReply, err))
 	}
 	return nil
 }

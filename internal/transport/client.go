@@ -21,34 +21,19 @@ import (
 	"github.com/hashicorp/go-retryablehttp"
 
 	"github.com/oncekit/oncekit/internal/timing"
+	"github.com/oncekit/oncekit/kit"
 )
-
-// RetryPolicy bounds a call. A zero field takes its default.
-type RetryPolicy struct {
-	// MaxAttempts is the number of failed attempts that ends a call. The default is 8.
-	MaxAttempts int
-	// MinWait and MaxWait bound the backoff. The defaults are 200 ms and 10 s.
-	MinWait, MaxWait time.Duration
-	// AttemptTimeout bounds one attempt, its reply body included. The default is 30 s.
-	AttemptTimeout time.Duration
-	// Timeout bounds the call, waits included. The default is 2 minutes.
-	Timeout time.Duration
-}
-
-// Limiter is waited on before every request.
-type Limiter interface {
-	Wait(ctx context.Context) error
-}
 
 // Config holds the caller's settings and the vendor's rules.
 type Config struct {
+	Vendor     string
 	APIKey     string
 	BaseURL    string
 	HTTPClient *http.Client
-	Retry      RetryPolicy
-	Limiter    Limiter
+	Retry      kit.RetryPolicy
+	Limiter    kit.Limiter
 	Logger     *slog.Logger
-	Clock      timing.Clock
+	Clock      kit.Clock
 
 	// Authorize replaces the bearer header.
 	Authorize func(header http.Header, apiKey string)
@@ -191,7 +176,7 @@ func loopback(host string) bool {
 }
 
 // Describe prints a vendor's Config without its credential.
-func Describe(f fmt.State, baseURL string, retry RetryPolicy) {
+func Describe(f fmt.State, baseURL string, retry kit.RetryPolicy) {
 	shown := ""
 	if base, err := parseBase(baseURL); err == nil {
 		shown = base.String()

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/google/uuid"
+
+	"github.com/oncekit/oncekit/kit"
 )
 
 const (
@@ -88,14 +90,14 @@ func (s Series) Options(i int) []Option {
 
 // Widen makes the error of request i speak for the whole operation.
 func (s Series) Widen(i int, err error) {
-	e, ok := errors.AsType[*Error](err)
+	e, ok := errors.AsType[*kit.Error](err)
 	if !ok {
 		return
 	}
 	if e.Key != "" {
 		e.Key = s.key
 	}
-	if i > 0 && e.outcome == ErrNoWork { //nolint:errorlint // The field holds the sentinel itself.
-		e.outcome = nil
+	if i > 0 && e.Outcome == kit.ErrNoWork { //nolint:errorlint // The field holds the sentinel itself.
+		e.Outcome = nil
 	}
 }

@@ -5,28 +5,16 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
-)
 
-// Response describes the last reply of a call.
-type Response struct {
-	// Status is 0 if there was no reply.
-	Status int
-	Header http.Header
-	Body   []byte
-	// Attempts counts the requests that were tried.
-	Attempts int
-	// Replayed reports that the vendor answered from its store and ran nothing.
-	Replayed bool
-	// Key is the idempotency key, if the call had one.
-	Key string
-}
+	"github.com/oncekit/oncekit/kit"
+)
 
 // Options are the settings of one call.
 type Options struct {
 	key         string
 	ownKey      bool
 	header      http.Header
-	response    *Response
+	response    *kit.Response
 	maxAttempts int
 }
 
@@ -49,7 +37,7 @@ func WithHeader(name, value string) Option {
 }
 
 // WithResponse fills r when the call ends, in success or not.
-func WithResponse(r *Response) Option { return func(o *Options) { o.response = r } }
+func WithResponse(r *kit.Response) Option { return func(o *Options) { o.response = r } }
 
 // WithMaxAttempts is for callers that retry by themselves.
 func WithMaxAttempts(n int) Option { return func(o *Options) { o.maxAttempts = n } }

@@ -14,8 +14,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/oncekit/oncekit/doolae"
-	"github.com/oncekit/oncekit/internal/transport"
 	"github.com/oncekit/oncekit/internal/transport/stub"
+	"github.com/oncekit/oncekit/kit"
 )
 
 var errNoRoute = errors.New("no route")
@@ -45,8 +45,8 @@ func TestWriteThatNeverLeftDidNoWork(t *testing.T) {
 	r.failDials(func(int32) bool { return true })
 	err := r.keyedWrite()
 	require.ErrorIs(t, err, errNoRoute)
-	assertOutcome(t, transport.ErrNoWork, err)
-	assertOutcome(t, transport.ErrOutcomeUnknown, r.keyedWrite(doolae.WithKey("from-an-earlier-run")))
+	assertOutcome(t, kit.ErrNoWork, err)
+	assertOutcome(t, kit.ErrOutcomeUnknown, r.keyedWrite(doolae.WithKey("from-an-earlier-run")))
 	assertOutcome(t, nil, r.read())
 }
 
@@ -56,14 +56,14 @@ func TestEndedContextSendsNothing(t *testing.T) {
 	cancel()
 	_, err := r.doolae().Messages.Create(ctx, note)
 	require.ErrorIs(t, err, context.Canceled)
-	assertOutcome(t, transport.ErrNoWork, err)
+	assertOutcome(t, kit.ErrNoWork, err)
 	assert.Zero(t, r.Connections())
 }
 
 func TestFailedDialDoesNotSettleALostReply(t *testing.T) {
 	r := setup(t, stub.Drop)
 	r.failDials(func(n int32) bool { return n > 1 })
-	assertOutcome(t, transport.ErrOutcomeUnknown, r.keyedWrite())
+	assertOutcome(t, kit.ErrOutcomeUnknown, r.keyedWrite())
 }
 
 func TestTransportThatReportsNothingMayHaveSent(t *testing.T) {
@@ -72,7 +72,7 @@ func TestTransportThatReportsNothingMayHaveSent(t *testing.T) {
 		calls++
 		return nil, &net.OpError{Op: "dial", Err: errNoRoute}
 	})}
-	assertOutcome(t, transport.ErrOutcomeUnknown, r.plainWrite())
+	assertOutcome(t, kit.ErrOutcomeUnknown, r.plainWrite())
 	assert.Equal(t, 1, calls)
 }
 
@@ -80,7 +80,7 @@ func TestNetHTTPDoesNotResendAWriteWithABody(t *testing.T) {
 	r := setup(t, created, stub.Drop, created)
 	r.cfg.Retry.MaxAttempts = 1
 	require.NoError(t, r.read()) // leaves a connection to reuse
-	assertOutcome(t, transport.ErrOutcomeUnknown, r.keyedWrite())
+	assertOutcome(t, kit.ErrOutcomeUnknown, r.keyedWrite())
 	assert.Len(t, r.Requests(), 2)
 	assert.Equal(t, 1, r.Connections())
 }
@@ -93,9 +93,9 @@ func TestHiddenResendIsCountedAndLeavesTheOutcomeUnknown(t *testing.T) {
 			r.failDials(func(n int32) bool { return dialFails && n > 1 })
 			require.NoError(t, r.read())
 			err := r.doolae().Do(t.Context(), "DELETE", "/v1/rooms/1", nil, nil)
-			assertOutcome(t, transport.ErrOutcomeUnknown, err)
+			assertOutcome(t, kit.ErrOutcomeUnknown, err)
 			assert.Equal(t, dialFails, errors.Is(err, errNoRoute))
-			assert.Equal(t, !dialFails, errors.Is(err, transport.ErrRateLimited))
+			assert.Equal(t, !dialFails, errors.Is(err, kit.ErrRateLimited))
 			assert.Len(t, r.Requests()[1:], apiError(t, err).Attempts)
 		})
 	}
@@ -109,7 +109,7 @@ func TestUntrustedCertificateIsNotRetried(t *testing.T) {
 	r := setup(t, created)
 	r.cfg.BaseURL = server.URL
 	err := r.keyedWrite()
-	assertOutcome(t, transport.ErrNoWork, err)
+	assertOutcome(t, kit.ErrNoWork, err)
 	assert.Equal(t, 1, apiError(t, err).Attempts)
 }
 
@@ -127,7 +127,7 @@ func TestResetHTTP2StreamIsRetriedOnlyUnderAKey(t *testing.T) {
 	defer server.Close()
 	r := setup(t, created)
 	r.URL, r.cfg.BaseURL, r.cfg.HTTPClient = server.URL, server.URL, server.Client()
-	assertOutcome(t, transport.ErrOutcomeUnknown, r.plainWrite())
+	assertOutcome(t, kit.ErrOutcomeUnknown, r.plainWrite())
 	require.NoError(t, r.keyedWrite())
 	assert.EqualValues(t, 3, requests.Load())
 }
@@ -140,7 +140,7 @@ func TestRedirectIsNotFollowed(t *testing.T) {
 			r.cfg.HTTPClient = own
 			err := r.keyedWrite()
 			assert.Equal(t, status, apiError(t, err).Status)
-			assertOutcome(t, transport.ErrOutcomeUnknown, err)
+			assertOutcome(t, kit.ErrOutcomeUnknown, err)
 			assert.Len(t, r.Requests(), 1)
 		}
 	}

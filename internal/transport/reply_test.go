@@ -15,24 +15,24 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/oncekit/oncekit/doolae"
-	"github.com/oncekit/oncekit/internal/transport"
 	"github.com/oncekit/oncekit/internal/transport/stub"
 	"github.com/oncekit/oncekit/internal/wire"
+	"github.com/oncekit/oncekit/kit"
 )
 
 func TestHTML502IsAnAPIErrorWithItsStatus(t *testing.T) {
 	err := setup(t, stub.Reply(502, "<h1>Bad Gateway</h1>")).read()
 	require.EqualError(t, err, "GET /v1/rooms: 502 Bad Gateway (8 attempts)")
 	assert.Equal(t, "<h1>Bad Gateway</h1>", string(apiError(t, err).Body))
-	assert.NotErrorIs(t, err, transport.ErrUnexpectedReply)
+	assert.NotErrorIs(t, err, kit.ErrUnexpectedReply)
 }
 
 func TestSuccessThatIsNotTheExpectedJSONIsAnError(t *testing.T) {
 	for _, body := range []string{"", "<html>Log in</html>", "null", "[]", "{}", `{"data":null}`, `{"id":""}`, `{"id":1.5}`, `{"id":"a"} x`, `{"id":"a","id":"b"}`} {
 		r := setup(t, stub.Reply(200, body))
 		err := r.keyedWrite()
-		require.ErrorIs(t, err, transport.ErrUnexpectedReply, body)
-		assertOutcome(t, transport.ErrOutcomeUnknown, err)
+		require.ErrorIs(t, err, kit.ErrUnexpectedReply, body)
+		assertOutcome(t, kit.ErrOutcomeUnknown, err)
 		assert.Len(t, r.Requests(), 1)
 	}
 }
@@ -40,8 +40,8 @@ func TestSuccessThatIsNotTheExpectedJSONIsAnError(t *testing.T) {
 func TestDoTakesAnEmptyReplyOnlyWhenNothingIsDecoded(t *testing.T) {
 	client := setup(t, stub.Reply(204, ""), stub.Reply(204, ""), stub.Reply(200, "<html>")).doolae()
 	require.NoError(t, client.Do(t.Context(), "DELETE", "/v1/x", nil, nil))
-	require.ErrorIs(t, client.Do(t.Context(), "GET", "/v1/x", nil, new(struct{})), transport.ErrUnexpectedReply)
-	require.ErrorIs(t, client.Do(t.Context(), "DELETE", "/v1/x", nil, nil), transport.ErrUnexpectedReply)
+	require.ErrorIs(t, client.Do(t.Context(), "GET", "/v1/x", nil, new(struct{})), kit.ErrUnexpectedReply)
+	require.ErrorIs(t, client.Do(t.Context(), "DELETE", "/v1/x", nil, nil), kit.ErrUnexpectedReply)
 }
 
 func TestCutOffSuccessIsRetried(t *testing.T) {
@@ -128,7 +128,7 @@ func FuzzErrorReply(f *testing.F) {
 			require.NotContains(t, err.Error()+e.Code+" "+e.Message+" "+string(e.Body), apiKey)
 			require.False(t, strings.ContainsFunc(err.Error(), unicode.IsControl))
 			require.Less(t, len(err.Error()), 2000)
-			require.False(t, status >= 500 && errors.Is(err, transport.ErrNoWork))
+			require.False(t, status >= 500 && errors.Is(err, kit.ErrNoWork))
 			var members map[string]any
 			if json.Unmarshal(body, &members) == nil && wire.Raw(body).IsValid() && members["error"] == nil {
 				if code, ok := members["code"].(string); ok && !strings.Contains(code, apiKey) {

@@ -15,8 +15,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/oncekit/oncekit/doolae"
-	"github.com/oncekit/oncekit/internal/transport"
 	"github.com/oncekit/oncekit/internal/transport/stub"
+	"github.com/oncekit/oncekit/kit"
 )
 
 func TestNewClientChecksItsConfig(t *testing.T) {
@@ -80,7 +80,7 @@ func TestBadIDIsRefusedBeforeSending(t *testing.T) {
 	r := setup(t, created)
 	for _, id := range []string{"", ".", "..", "a\nb", "\xff", strings.Repeat("a", 256), strings.Repeat("a", 1<<20)} {
 		_, err := r.doolae().Tenants.Create(t.Context(), id, note)
-		require.ErrorIs(t, err, transport.ErrInvalidRequest)
+		require.ErrorIs(t, err, kit.ErrInvalidRequest)
 		require.Less(t, len(err.Error()), 200)
 		require.ErrorContains(t, err, "the room id")
 	}
@@ -107,9 +107,9 @@ func TestBadCallIsRefusedBeforeSending(t *testing.T) {
 		"use WithKey":         do(ctx, "POST", "/v1/x", note, nil, doolae.WithHeader("idempotency-key", "k")),
 		"takes no idempotenc": do(ctx, "GET", "/v1/x", nil, nil, doolae.WithKey("k")),
 	} {
-		require.ErrorIs(t, err, transport.ErrInvalidRequest, want)
+		require.ErrorIs(t, err, kit.ErrInvalidRequest, want)
 		require.ErrorContains(t, err, want)
-		require.NotErrorIs(t, err, transport.ErrOutcomeUnknown)
+		require.NotErrorIs(t, err, kit.ErrOutcomeUnknown)
 	}
 	assert.Zero(t, r.Connections())
 }

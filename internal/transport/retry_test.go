@@ -15,6 +15,7 @@ import (
 	"github.com/oncekit/oncekit/doolae"
 	"github.com/oncekit/oncekit/internal/transport"
 	"github.com/oncekit/oncekit/internal/transport/stub"
+	"github.com/oncekit/oncekit/kit"
 )
 
 func TestOnlyWhatIsSafeToRepeatIsRetried(t *testing.T) {
@@ -40,7 +41,7 @@ func TestOnlyWhatIsSafeToRepeatIsRetried(t *testing.T) {
 					require.NoError(t, err)
 					assert.Len(t, r.Requests(), 2)
 				} else {
-					assertOutcome(t, transport.ErrOutcomeUnknown, err)
+					assertOutcome(t, kit.ErrOutcomeUnknown, err)
 					assert.Len(t, r.Requests(), 1)
 				}
 				assert.Equal(t, vendor == "doolae" && method != "GET", r.Requests()[0].Header.Get("Idempotency-Key") != "")
@@ -60,7 +61,7 @@ func TestRefusalsAreNotRetried(t *testing.T) {
 		r := setup(t, stub.Reply(status, `{"code":"no"}`), created)
 		err := r.read()
 		assert.Equal(t, status, apiError(t, err).Status)
-		assert.Equal(t, status == 404, errors.Is(err, transport.ErrNotFound))
+		assert.Equal(t, status == 404, errors.Is(err, kit.ErrNotFound))
 		assert.False(t, transport.Outage(err))
 		assert.Len(t, r.Requests(), 1)
 	}
@@ -118,8 +119,8 @@ func TestWaitPastTheBudgetReturnsTheAPIErrorAtOnce(t *testing.T) {
 	for _, text := range []string{"121", "9223372037", "99999999999999999999999", "1e999", "Fri, 31 Dec 9999 23:59:59 GMT"} {
 		r := setup(t, stub.Reply(429, "", "Retry-After", text), created)
 		err := r.keyedWrite()
-		require.ErrorIs(t, err, transport.ErrRateLimited, text)
-		assertOutcome(t, transport.ErrNoWork, err)
+		require.ErrorIs(t, err, kit.ErrRateLimited, text)
+		assertOutcome(t, kit.ErrNoWork, err)
 		assert.Empty(t, r.clock.waits)
 	}
 }
@@ -129,7 +130,7 @@ func TestWaitPastTheContextReturnsTheAPIErrorAtOnce(t *testing.T) {
 	r.cfg.Retry.Timeout = 24 * time.Hour
 	ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
 	defer cancel()
-	require.ErrorIs(t, r.doolae().Do(ctx, "GET", "/v1/rooms", nil, nil), transport.ErrRateLimited)
+	require.ErrorIs(t, r.doolae().Do(ctx, "GET", "/v1/rooms", nil, nil), kit.ErrRateLimited)
 	assert.Empty(t, r.clock.waits)
 }
 
@@ -153,7 +154,7 @@ func TestCancellingAWaitKeepsTheAPIErrorAndTheKey(t *testing.T) {
 		began := time.Now()
 		_, err := client.Messages.Create(ctx, note)
 		require.ErrorIs(t, err, context.Canceled)
-		assertOutcome(t, transport.ErrOutcomeUnknown, err)
+		assertOutcome(t, kit.ErrOutcomeUnknown, err)
 		assert.Equal(t, 503, apiError(t, err).Status)
 		assert.NotEmpty(t, apiError(t, err).Key)
 		assert.Equal(t, time.Second, time.Since(began))
@@ -172,7 +173,7 @@ func TestSilentServerMeetsBothDefaultTimeLimits(t *testing.T) {
 		began := time.Now()
 		_, err := client.Messages.Create(t.Context(), note)
 		require.ErrorIs(t, err, context.DeadlineExceeded)
-		assertOutcome(t, transport.ErrOutcomeUnknown, err)
+		assertOutcome(t, kit.ErrOutcomeUnknown, err)
 		require.Len(t, spent, 4)
 		assert.Equal(t, 30*time.Second, spent[0])
 		assert.Equal(t, 2*time.Minute, time.Since(began))
@@ -194,7 +195,7 @@ func TestLimiterThatCannotGiveATurnSendsNothing(t *testing.T) {
 	r := setup(t, created)
 	r.cfg.Limiter = rate.NewLimiter(rate.Every(time.Hour), 1)
 	require.NoError(t, r.keyedWrite())
-	assertOutcome(t, transport.ErrNoWork, r.keyedWrite())
+	assertOutcome(t, kit.ErrNoWork, r.keyedWrite())
 	assert.Len(t, r.Requests(), 1)
 }
 

@@ -14,8 +14,8 @@ import (
 	"github.com/oncekit/oncekit/doolae"
 	"github.com/oncekit/oncekit/doorloom"
 	"github.com/oncekit/oncekit/internal/fake"
-	"github.com/oncekit/oncekit/internal/transport"
 	"github.com/oncekit/oncekit/internal/transport/stub"
+	"github.com/oncekit/oncekit/kit"
 )
 
 const apiKey = "open-sesame-4711"
@@ -82,9 +82,9 @@ func (r *rig) plainWrite() error { return r.birp().Do(r.t.Context(), "POST", "/o
 
 func (r *rig) read() error { return r.doolae().Do(r.t.Context(), "GET", "/v1/rooms", nil, nil) }
 
-func apiError(t *testing.T, err error) *transport.Error {
+func apiError(t *testing.T, err error) *kit.Error {
 	t.Helper()
-	var e *transport.Error
+	var e *kit.Error
 	require.ErrorAs(t, err, &e)
 	return e
 }
@@ -93,7 +93,7 @@ func apiError(t *testing.T, err error) *transport.Error {
 func assertOutcome(t *testing.T, want, err error) {
 	t.Helper()
 	require.Error(t, err)
-	for _, outcome := range []error{transport.ErrNoWork, transport.ErrOutcomeUnknown} {
+	for _, outcome := range []error{kit.ErrNoWork, kit.ErrOutcomeUnknown} {
 		assert.Equal(t, errors.Is(want, outcome), errors.Is(err, outcome), "%q in: %v", outcome, err)
 	}
 }

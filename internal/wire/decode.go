@@ -12,7 +12,7 @@ import (
 	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/oncekit/oncekit/internal/value"
+	"github.com/oncekit/oncekit/kit"
 )
 
 // MaxEventSize is the largest webhook body, in bytes.
@@ -29,7 +29,7 @@ var (
 
 	// An id or a revision may be spelled in every way that an optional count may.
 	strict = jsonv2.WithUnmarshalers(jsonv2.UnmarshalFromFunc(func(dec *jsontext.Decoder, n *int64) error {
-		var read value.Opt[int64]
+		var read kit.Opt[int64]
 		err := read.UnmarshalJSONFrom(dec)
 		*n = read.Or(0)
 		return err

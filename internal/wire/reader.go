@@ -11,7 +11,7 @@ import (
 	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/oncekit/oncekit/internal/value"
+	"github.com/oncekit/oncekit/kit"
 )
 
 // MaxElements bounds a list in an event. An element can take 40 times the memory of its JSON.
@@ -181,18 +181,18 @@ func (r *Reader) ID() string {
 }
 
 // Date reads YYYY-MM-DD.
-func (r *Reader) Date() (date value.Date) {
+func (r *Reader) Date() (date kit.Date) {
 	r.refuse(date.UnmarshalText(r.text()))
 	return date
 }
 
 // Optional reads a count, a flag or a price.
-func Optional[T int | int64 | bool | value.Price](r *Reader) value.Opt[T] {
+func Optional[T int | int64 | bool | kit.Price](r *Reader) kit.Opt[T] {
 	raw := r.Raw()
 	if raw == nil {
-		return value.Opt[T]{}
+		return kit.Opt[T]{}
 	}
-	read, err := value.FromJSON[T](raw)
+	read, err := kit.FromJSON[T](raw)
 	r.refuse(err)
 	return read
 }

@@ -1,6 +1,4 @@
-// Package value holds the exact value types of the vendors' APIs: dates and
-// months with no time zone, decimal prices, and optional fields.
-package value
+package kit
 
 import (
 	"cmp"

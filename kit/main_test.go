@@ -1,4 +1,4 @@
-package value_test
+package kit_test
 
 import (
 	"testing"

@@ -1,4 +1,4 @@
-package value_test
+package kit_test
 
 import (
 	"database/sql"
@@ -11,11 +11,11 @@ import (
 	"github.com/stretchr/testify/require"
 	_ "modernc.org/sqlite"
 
-	"github.com/oncekit/oncekit/internal/value"
+	"github.com/oncekit/oncekit/kit"
 )
 
-func date(t *testing.T, text string) value.Date {
-	d, err := value.ParseDate(text)
+func date(t *testing.T, text string) kit.Date {
+	d, err := kit.ParseDate(text)
 	require.NoError(t, err)
 	return d
 }
@@ -42,25 +42,25 @@ func FuzzDate(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		want, wantErr := time.Parse(time.DateOnly, text)
-		day, err := value.ParseDate(text)
+		day, err := kit.ParseDate(text)
 		if require.Equal(t, wantErr == nil && want.Year() > 0, err == nil); err == nil {
 			require.Equal(t, text, day.String())
 			require.Equal(t, want, day.In(time.UTC))
-			require.Equal(t, value.DateOf(want.AddDate(0, 0, 1)), day.AddDays(1))
+			require.Equal(t, kit.DateOf(want.AddDate(0, 0, 1)), day.AddDays(1))
 		}
 		want, wantErr = time.Parse("2006-01", text)
-		month, err := value.ParseMonth(text)
+		month, err := kit.ParseMonth(text)
 		if require.Equal(t, wantErr == nil && want.Year() > 0, err == nil); err == nil {
 			require.Equal(t, text, month.String())
-			require.Equal(t, value.MonthOf(want), month)
+			require.Equal(t, kit.MonthOf(want), month)
 		}
 	})
 }
 
 func TestDateAndMonthAreThoseOfTheTimesOwnZone(t *testing.T) {
 	at := time.Date(2026, 11, 1, 1, 0, 0, 0, time.FixedZone("", 7*3600))
-	assert.Equal(t, "2026-11-01 2026-11", value.DateOf(at).String()+" "+value.MonthOf(at).String())
-	assert.Equal(t, "2026-10-31 2026-10", value.DateOf(at.UTC()).String()+" "+value.MonthOf(at.UTC()).String())
+	assert.Equal(t, "2026-11-01 2026-11", kit.DateOf(at).String()+" "+kit.MonthOf(at).String())
+	assert.Equal(t, "2026-10-31 2026-10", kit.DateOf(at.UTC()).String()+" "+kit.MonthOf(at.UTC()).String())
 }
 
 func TestDatesCountAcrossTheWholeCalendar(t *testing.T) {
@@ -82,12 +82,12 @@ func TestDayWithNoMidnightStartsOnThatDay(t *testing.T) {
 
 func TestDatesAndMonthsSurviveJSONWhenZeroToo(t *testing.T) {
 	type stay struct {
-		Day   value.Date
-		Month value.Month
+		Day   kit.Date
+		Month kit.Month
 	}
 	for want, in := range map[string]stay{
 		`{"Day":"","Month":""}`:                  {},
-		`{"Day":"2026-01-01","Month":"2026-01"}`: {date(t, "2026-01-01"), value.MonthOf(time.Date(2026, 1, 9, 0, 0, 0, 0, time.UTC))},
+		`{"Day":"2026-01-01","Month":"2026-01"}`: {date(t, "2026-01-01"), kit.MonthOf(time.Date(2026, 1, 9, 0, 0, 0, 0, time.UTC))},
 	} {
 		data, err := json.Marshal(in)
 		require.NoError(t, err)
@@ -100,11 +100,11 @@ func TestDatesAndMonthsSurviveJSONWhenZeroToo(t *testing.T) {
 
 func TestDateSurvivesSQL(t *testing.T) {
 	for _, column := range []string{"TEXT", "DATE", "BLOB"} {
-		for _, in := range []value.Date{{}, date(t, "2026-10-01")} {
+		for _, in := range []kit.Date{{}, date(t, "2026-10-01")} {
 			out := date(t, "1999-01-01")
 			require.NoError(t, throughSQL(t, column, in, &out))
 			assert.Equal(t, in, out)
 		}
 	}
-	require.ErrorContains(t, throughSQL(t, "INTEGER", 20261001, new(value.Date)), "YYYY-MM-DD")
+	require.ErrorContains(t, throughSQL(t, "INTEGER", 20261001, new(kit.Date)), "YYYY-MM-DD")
 }

@@ -1,4 +1,4 @@
-package value_test
+package kit_test
 
 import (
 	"encoding/json"
@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/oncekit/oncekit/internal/value"
+	"github.com/oncekit/oncekit/kit"
 )
 
 // FuzzPrice holds prices to math/big's reading.
@@ -26,7 +26,7 @@ func FuzzPrice(f *testing.F) {
 	modest := regexp.MustCompile(`^-?\d{1,99}(\.\d{1,99})?([eE][-+]?\d{1,2})?$`)
 	shortest := regexp.MustCompile(`^-?(0|[1-9]\d*)(\.\d*[1-9])?$`)
 	f.Fuzz(func(t *testing.T, text string) {
-		price, err := value.ParsePrice(text)
+		price, err := kit.ParsePrice(text)
 		if err != nil {
 			require.NotRegexp(t, modest, text)
 			return
@@ -36,23 +36,23 @@ func FuzzPrice(f *testing.F) {
 		want, ok := new(big.Rat).SetString(text)
 		require.True(t, ok)
 		require.Zero(t, want.Cmp(price.Rat()))
-		require.Equal(t, want.Sign() == 0, price == value.Price{})
+		require.Equal(t, want.Sign() == 0, price == kit.Price{})
 		data, err := json.Marshal(price)
 		require.NoError(t, err)
-		var back [2]value.Price
+		var back [2]kit.Price
 		require.NoError(t, json.Unmarshal([]byte(`[`+string(data)+`,"`+text+`"]`), &back))
-		require.Equal(t, [2]value.Price{price, price}, back)
+		require.Equal(t, [2]kit.Price{price, price}, back)
 	})
 }
 
 func TestPaiseAreGivenOnlyWhenExact(t *testing.T) {
 	for _, n := range []int64{0, 1, -5, 249950, math.MaxInt64, math.MinInt64} {
-		got, exact := value.Hundredths(n).Paise()
+		got, exact := kit.Paise(n).Paise()
 		assert.True(t, exact)
 		assert.Equal(t, n, got)
 	}
 	for _, text := range []string{"0.001", "92233720368547758.08"} {
-		price, err := value.ParsePrice(text)
+		price, err := kit.ParsePrice(text)
 		require.NoError(t, err)
 		_, exact := price.Paise()
 		assert.False(t, exact, text)
@@ -60,19 +60,19 @@ func TestPaiseAreGivenOnlyWhenExact(t *testing.T) {
 }
 
 func TestPriceSurvivesSQL(t *testing.T) {
-	for column, in := range map[string]value.Price{
-		"TEXT": value.Hundredths(math.MaxInt64), "NUMERIC": value.Hundredths(249950), "REAL": value.Hundredths(1e17), "INTEGER": {},
+	for column, in := range map[string]kit.Price{
+		"TEXT": kit.Paise(math.MaxInt64), "NUMERIC": kit.Paise(249950), "REAL": kit.Paise(1e17), "INTEGER": {},
 	} {
-		out := value.Hundredths(1)
+		out := kit.Paise(1)
 		require.NoError(t, throughSQL(t, column, in, &out))
 		assert.Equal(t, in, out, column)
 	}
-	require.Error(t, throughSQL(t, "TEXT", nil, new(value.Price)), "NULL is not a price of 0")
+	require.Error(t, throughSQL(t, "TEXT", nil, new(kit.Price)), "NULL is not a price of 0")
 }
 
 func TestOptionalPriceSurvivesSQL(t *testing.T) {
-	for _, in := range []value.Opt[value.Price]{{}, value.Some(value.Price{}), value.Some(value.Hundredths(249950))} {
-		out := value.Some(value.Hundredths(1))
+	for _, in := range []kit.Opt[kit.Price]{{}, kit.Some(kit.Price{}), kit.Some(kit.Paise(249950))} {
+		out := kit.Some(kit.Paise(1))
 		require.NoError(t, throughSQL(t, "TEXT", in, &out))
 		assert.Equal(t, in, out)
 	}

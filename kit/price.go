@@ -1,4 +1,4 @@
-package value
+package kit
 
 import (
 	"bytes"
@@ -33,8 +33,8 @@ func ParsePrice(s string) (Price, error) {
 	return Price{text}, nil
 }
 
-// Hundredths returns the price of n hundredths of a unit.
-func Hundredths(n int64) Price {
+// Paise returns the price of n hundredths of a unit.
+func Paise(n int64) Price {
 	text, _ := plainDecimal(append(strconv.AppendInt(nil, n, 10), "e-2"...))
 	return Price{text}
 }
