@@ -8,6 +8,7 @@ import (
 	"net/http"
 
 	"github.com/oncekit/oncekit/internal/transport"
+	"github.com/oncekit/oncekit/kit"
 )
 
 // Config configures a [Client]. APIKey and BaseURL are required. Printing it
@@ -26,6 +27,8 @@ type Config struct {
 	Logger *slog.Logger `json:"-"`
 	// Clock defaults to the real one.
 	Clock Clock `json:"-"`
+	// Observer, if set, is told of every request, for traces and metrics.
+	Observer kit.Observer `json:"-"`
 	// Wire replaces what the SDK assumes of BIRP's formats.
 	Wire Wire `json:"-"`
 }
@@ -45,9 +48,9 @@ func NewClient(cfg Config) (*Client, error) {
 	api, err := transport.New(transport.Config{
 		Vendor: "birp",
 		APIKey: cfg.APIKey, BaseURL: cfg.BaseURL, HTTPClient: cfg.HTTPClient,
-		Retry: cfg.Retry, Limiter: cfg.Limiter, Logger: cfg.Logger, Clock: cfg.Clock,
+		Retry: cfg.Retry, Limiter: cfg.Limiter, Logger: cfg.Logger, Clock: cfg.Clock, Observer: cfg.Observer,
 		Authorize: cfg.Wire.Authorize, RateLimitMayWork: cfg.Wire.RateLimitMayWork, Classify: classify,
-		Suspects: map[int]string{http.StatusUnauthorized: "Wire.Authorize"},
+		SettingHints: map[int]string{http.StatusUnauthorized: "Wire.Authorize"},
 	})
 	if err != nil {
 		return nil, fmt.Errorf("birp: %w", err)

@@ -33,7 +33,8 @@ func (c *Client) get(ctx context.Context, resource Resource, id string, opts []C
 	if endpoint.Path == "" {
 		invalid = errUndeclared(resource)
 	}
-	req := transport.Request{Method: http.MethodGet, Path: endpoint.Path + "/" + segment, Invalid: invalid, Suspects: readSuspects}
+	req := transport.Request{Method: http.MethodGet, Path: endpoint.Path + "/" + segment, Invalid: invalid, SettingHints: readHints}
+	req.Route = endpoint.Path + "/{id}"
 	req.Decode = func(body []byte) error {
 		var r record
 		raw, err := c.wire.record(body)
@@ -95,7 +96,7 @@ func List[T any](ctx context.Context, c *Client, resource Resource, params ListP
 func (c *Client) pages(ctx context.Context, resource Resource, params ListParams, opts []CallOption) iter.Seq2[[]json.RawMessage, error] {
 	return func(yield func([]json.RawMessage, error) bool) {
 		endpoint, _ := c.wire.endpoint(resource)
-		req := transport.Request{Method: http.MethodGet, Suspects: listSuspects}
+		req := transport.Request{Method: http.MethodGet, Route: endpoint.Path, SettingHints: listHints}
 		first := url.Values{}
 		maps.Copy(first, params.Query)
 		switch {

@@ -46,8 +46,8 @@ var assumedEndpoints = map[Resource]Endpoint{
 
 // The settings that a failed read or list may call for.
 var (
-	readSuspects = map[int]string{http.StatusGone: "Wire.GoneStatus"}
-	listSuspects = map[int]string{
+	readHints = map[int]string{http.StatusGone: "Wire.GoneStatus"}
+	listHints = map[int]string{
 		http.StatusNotFound:            "Wire.Resources",
 		http.StatusBadRequest:          "Wire.FormatTime and Wire.Page",
 		http.StatusUnprocessableEntity: "Wire.FormatTime and Wire.Page",

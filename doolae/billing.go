@@ -22,9 +22,12 @@ type BillParams struct {
 
 // Create makes a room's bill for a month. A second one fails with [ErrResourceExists].
 func (s *Bills) Create(ctx context.Context, params BillParams, opts ...CallOption) (Object, error) {
+	return s.client.create(ctx, createBillRequest(params), opts)
+}
+
+func createBillRequest(params BillParams) transport.Request {
 	body, err := wire.Encode(&params, params.Extra)
-	err = cmp.Or(checkRoomMonth(params.RoomID, params.Month), err)
-	return s.client.create(ctx, transport.Request{Path: "/v1/bills", Body: body, Invalid: err}, opts)
+	return postRequest("/v1/bills", body, cmp.Or(checkRoomMonth(params.RoomID, params.Month), err))
 }
 
 // MeterReadings is the service behind [Client.MeterReadings].
@@ -41,10 +44,15 @@ type MeterReadingParams struct {
 // Create records a room's reading for a month. A second one fails with an
 // [ExistsError] that holds the first one's id.
 func (s *MeterReadings) Create(ctx context.Context, params MeterReadingParams, opts ...CallOption) (Object, error) {
-	w := &s.client.wire
+	return s.client.create(ctx, s.client.wire.createReadingRequest(params), opts)
+}
+
+// createReadingRequest needs a Wire that has its defaults.
+func (w *Wire) createReadingRequest(params MeterReadingParams) transport.Request {
 	body, err := wire.Encode(&map[string]string{w.ReadingRoom: params.RoomID, w.ReadingMonth: params.Month.String()}, params.Extra)
-	err = cmp.Or(checkRoomMonth(params.RoomID, params.Month), err)
-	return s.client.create(ctx, transport.Request{Path: "/v1/meter-readings", Body: body, Invalid: err, Suspects: readingSuspects}, opts)
+	req := postRequest("/v1/meter-readings", body, cmp.Or(checkRoomMonth(params.RoomID, params.Month), err))
+	req.SettingHints = readingHints
+	return req
 }
 
 func checkRoomMonth(roomID string, month Month) error {

@@ -9,6 +9,7 @@ import (
 	"net/http"
 
 	"github.com/oncekit/oncekit/internal/transport"
+	"github.com/oncekit/oncekit/kit"
 )
 
 const defaultBaseURL = "https://api.doolae.online"
@@ -28,6 +29,8 @@ type Config struct {
 	Logger *slog.Logger `json:"-"`
 	// Clock defaults to the real one.
 	Clock Clock `json:"-"`
+	// Observer, if set, is told of every request, for traces and metrics.
+	Observer kit.Observer `json:"-"`
 	// Wire replaces what the SDK assumes of DOOLAE's formats.
 	Wire Wire `json:"-"`
 }
@@ -55,7 +58,7 @@ func NewClient(cfg Config) (*Client, error) {
 	api, err := transport.New(transport.Config{
 		Vendor: "doolae",
 		APIKey: cfg.APIKey, BaseURL: cmp.Or(cfg.BaseURL, defaultBaseURL), HTTPClient: cfg.HTTPClient,
-		Retry: cfg.Retry, Limiter: cfg.Limiter, Logger: cfg.Logger, Clock: cfg.Clock,
+		Retry: cfg.Retry, Limiter: cfg.Limiter, Logger: cfg.Logger, Clock: cfg.Clock, Observer: cfg.Observer,
 		TakesKeys: true, RateLimitMayWork: w.RateLimitMayWork, Classify: w.classify,
 	})
 	if err != nil {
@@ -73,12 +76,16 @@ func NewClient(cfg Config) (*Client, error) {
 // empty or dot segment is refused. Do sends body and decodes the whole reply
 // into into, as encoding/json does. Either may be nil.
 func (c *Client) Do(ctx context.Context, method, path string, body, into any, opts ...CallOption) error {
+	return c.api.Do(ctx, rawRequest(method, path, body, into), opts)
+}
+
+func rawRequest(method, path string, body, into any) transport.Request {
 	req := transport.Raw(method, path, body, into)
 	req.Keyed = req.Method != http.MethodGet
 	if req.Method == http.MethodPut {
 		req.Invalid = errors.New("DOOLAE takes no idempotency key on a PUT")
 	}
-	return c.api.Do(ctx, req, opts)
+	return req
 }
 
 // KeyFor derives a stable idempotency key from the caller's own ids, so that a

@@ -20,30 +20,36 @@ type Object struct {
 // Decode reads the object into the caller's type, as encoding/json does.
 func (o Object) Decode(into any) error { return wire.DecodeCallers(o.Raw, into) }
 
-// create posts req under a key.
+// create sends req, and returns the object that it made.
 func (c *Client) create(ctx context.Context, req transport.Request, opts []CallOption) (Object, error) {
 	var created Object
-	req.Method, req.Keyed = http.MethodPost, true
 	req.Decode = func(reply []byte) (err error) {
-		if created, err = c.wire.object(req.Body, reply); err == nil {
-			err = wire.CheckID("id", created.ID)
-		}
-		if err != nil {
-			return fmt.Errorf("assumed an object with an id, bare or under data (see Wire.Object): %w", err)
-		}
-		return nil
+		created, err = c.wire.readObject(req.Body, reply)
+		return err
 	}
-	if err := c.api.Do(ctx, req, opts); err != nil {
-		return Object{}, err
+	err := c.api.Do(ctx, req, opts)
+	return created, err
+}
+
+// readObject reads the reply to a create whose body was request.
+func (w *Wire) readObject(request, reply []byte) (Object, error) {
+	created, err := w.object(request, reply)
+	if err == nil {
+		err = wire.CheckID("id", created.ID)
+	}
+	if err != nil {
+		return Object{}, fmt.Errorf("assumed an object with an id, bare or under data (see Wire.Object): %w", err)
 	}
 	return created, nil
 }
 
-// createFrom posts the caller's own fields.
-func (c *Client) createFrom(ctx context.Context, path string, fields any, invalid error, opts []CallOption) (Object, error) {
-	var body []byte
-	if invalid == nil {
-		body, invalid = wire.EncodeObject(fields)
-	}
-	return c.create(ctx, transport.Request{Path: path, Body: body, Invalid: invalid}, opts)
+// postRequest returns a keyed POST.
+func postRequest(route string, body []byte, invalid error) transport.Request {
+	return transport.Request{Method: http.MethodPost, Path: route, Route: route, Body: body, Keyed: true, Invalid: invalid}
+}
+
+// fieldsRequest returns a keyed POST of the caller's own fields.
+func fieldsRequest(route string, fields any) transport.Request {
+	body, err := wire.EncodeObject(fields)
+	return postRequest(route, body, err)
 }

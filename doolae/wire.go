@@ -33,7 +33,7 @@ type Failure struct {
 	ExistingID string
 }
 
-var readingSuspects = map[int]string{
+var readingHints = map[int]string{
 	http.StatusBadRequest:          "Wire.ReadingRoom and Wire.ReadingMonth",
 	http.StatusUnprocessableEntity: "Wire.ReadingRoom and Wire.ReadingMonth",
 }

@@ -39,7 +39,12 @@ type Booking struct {
 // Create books units of one property. Nights that are taken fail with an
 // [UnavailableError]. The result may hold only ID and Revision.
 func (s *Bookings) Create(ctx context.Context, params BookingParams, opts ...CallOption) (Booking, error) {
-	req := transport.Request{Method: http.MethodPost, Path: "/bookings", Keyed: true}
+	return fetch(ctx, s.client, createBookingRequest(params), opts, bookingReader(0))
+}
+
+func createBookingRequest(params BookingParams) transport.Request {
+	req := newRequest(http.MethodPost, "/bookings")
+	req.Keyed = true
 	type property struct {
 		ExternalID string `json:"external_id"`
 	}
@@ -47,35 +52,47 @@ func (s *Bookings) Create(ctx context.Context, params BookingParams, opts ...Cal
 		BookingParams
 		Property property `json:"property,omitzero"`
 	}{params, property{params.PropertyExternalID}}
-	return s.fetch(ctx, withBody(req, &body, params.Extra), 0, opts)
+	return withBody(req, &body, params.Extra)
 }
 
 // Get reads a booking.
 func (s *Bookings) Get(ctx context.Context, id int64, opts ...CallOption) (Booking, error) {
-	return s.fetch(ctx, withID(http.MethodGet, "/bookings/%d", id), id, opts)
+	return fetch(ctx, s.client, getBookingRequest(id), opts, bookingReader(id))
+}
+
+func getBookingRequest(id int64) transport.Request {
+	return withID(http.MethodGet, "/bookings/{id}", id)
 }
 
 // Update changes the fields that patch sets. It is repeated after a lost reply
 // only if patch has IfRevision; a stale one fails with a [RevisionError]. The
 // result may hold only ID and Revision.
 func (s *Bookings) Update(ctx context.Context, id int64, patch BookingPatch, opts ...CallOption) (Booking, error) {
-	req := withID(http.MethodPatch, "/bookings/%d", id)
+	return fetch(ctx, s.client, updateBookingRequest(id, patch), opts, bookingReader(id))
+}
+
+func updateBookingRequest(id int64, patch BookingPatch) transport.Request {
+	req := withID(http.MethodPatch, "/bookings/{id}", id)
 	if revision, ok := patch.IfRevision.Get(); ok {
 		req.Header, req.Repeatable = http.Header{"If-Match": {strconv.FormatInt(revision, 10)}}, true
 	}
-	return s.fetch(ctx, withBody(req, &patch, patch.Extra), id, opts)
+	return withBody(req, &patch, patch.Extra)
 }
 
 // Cancel cancels a booking. It takes no key, so it is not repeated after a lost
 // reply: on [ErrOutcomeUnknown], read the booking.
 func (s *Bookings) Cancel(ctx context.Context, id int64, reason string, opts ...CallOption) (Booking, error) {
-	req := withID(http.MethodPost, "/bookings/%d/cancel", id)
-	return s.fetch(ctx, withBody(req, &map[string]string{"reason": reason}, nil), id, opts)
+	return fetch(ctx, s.client, cancelBookingRequest(id, reason), opts, bookingReader(id))
 }
 
-// fetch takes the booking's id, or 0 if only the reply can give it.
-func (s *Bookings) fetch(ctx context.Context, req transport.Request, id int64, opts []CallOption) (Booking, error) {
-	return fetch(ctx, s.client, req, opts, func(raw []byte) (Booking, error) {
+func cancelBookingRequest(id int64, reason string) transport.Request {
+	req := withID(http.MethodPost, "/bookings/{id}/cancel", id)
+	return withBody(req, &map[string]string{"reason": reason}, nil)
+}
+
+// bookingReader reads a reply about the booking with this id, or 0 if only the reply can give it.
+func bookingReader(id int64) func(body []byte) (Booking, error) {
+	return underData(func(raw []byte) (Booking, error) {
 		var reply struct {
 			Booking
 			Revision Opt[int64] `json:"revision"`

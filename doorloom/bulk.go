@@ -48,9 +48,9 @@ func (e *BulkError) Unwrap() error { return e.Err }
 // external id of its own. It returns those that were created, in input order,
 // and a [BulkError] unless that is all of them.
 func (s *Properties) CreateMany(ctx context.Context, params []PropertyParams, opts ...CallOption) ([]Property, error) {
-	req := transport.Request{Method: http.MethodPost, Path: "/properties/bulk", Keyed: true}
 	bodies, err := encodeRows(params)
 	if err != nil {
+		req := bulkRequest(nil)
 		req.Invalid = err
 		return nil, s.client.api.Do(ctx, req, opts)
 	}
@@ -61,10 +61,8 @@ func (s *Properties) CreateMany(ctx context.Context, params []PropertyParams, op
 		end := min(start+bulkLimit, len(params))
 		var rows map[string]bulkRow
 		if failure.Err == nil {
-			body := map[string][]wire.Raw{"properties": bodies[start:end]}
-			rows, failure.Err = fetch(ctx, s.client, withBody(req, &body, nil), series.Options(start),
-				func(raw []byte) (map[string]bulkRow, error) { return readRows(raw, params[start:end]) })
-			series.Widen(start, failure.Err)
+			rows, failure.Err = fetch(ctx, s.client, bulkRequest(bodies[start:end]), series.Options(start), rowsReader(params[start:end]))
+			series.RestateError(start, failure.Err)
 		}
 		for i := start; i < end; i++ {
 			row := rows[params[i].ExternalID]
@@ -79,6 +77,18 @@ func (s *Properties) CreateMany(ctx context.Context, params []PropertyParams, op
 		return created, &failure
 	}
 	return created, nil
+}
+
+// bulkRequest creates up to bulkLimit properties, from encodeRows.
+func bulkRequest(rows []wire.Raw) transport.Request {
+	req := newRequest(http.MethodPost, "/properties/bulk")
+	req.Keyed = true
+	return withBody(req, &map[string][]wire.Raw{"properties": rows}, nil)
+}
+
+// rowsReader reads the reply to a bulkRequest, by external id.
+func rowsReader(sent []PropertyParams) func(body []byte) (map[string]bulkRow, error) {
+	return underData(func(raw []byte) (map[string]bulkRow, error) { return readRows(raw, sent) })
 }
 
 // encodeRows checks every property before any is sent. Results are matched to

@@ -8,10 +8,11 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
-	"strings"
+	"strconv"
 
 	"github.com/oncekit/oncekit/internal/transport"
 	"github.com/oncekit/oncekit/internal/wire"
+	"github.com/oncekit/oncekit/kit"
 )
 
 // Config configures a [Client]. Only APIKey is required. Printing it hides the key.
@@ -30,6 +31,8 @@ type Config struct {
 	Logger *slog.Logger `json:"-"`
 	// Clock defaults to the real one.
 	Clock Clock `json:"-"`
+	// Observer, if set, is told of every request, for traces and metrics.
+	Observer kit.Observer `json:"-"`
 	// Wire replaces what the SDK assumes of Doorloom's formats.
 	Wire Wire `json:"-"`
 }
@@ -52,9 +55,9 @@ func NewClient(cfg Config) (*Client, error) {
 	api, err := transport.New(transport.Config{
 		Vendor: "doorloom",
 		APIKey: cfg.APIKey, BaseURL: cmp.Or(cfg.BaseURL, defaultBaseURL), HTTPClient: cfg.HTTPClient,
-		Retry: cfg.Retry, Limiter: cfg.Limiter, Logger: cfg.Logger, Clock: cfg.Clock,
+		Retry: cfg.Retry, Limiter: cfg.Limiter, Logger: cfg.Logger, Clock: cfg.Clock, Observer: cfg.Observer,
 		TakesKeys: true, Authorize: cfg.Wire.Authorize, RateLimitMayWork: cfg.Wire.RateLimitMayWork, Classify: cfg.Wire.classify,
-		Suspects: map[int]string{http.StatusUnauthorized: "Wire.Authorize"},
+		SettingHints: map[int]string{http.StatusUnauthorized: "Wire.Authorize"},
 	})
 	if err != nil {
 		return nil, fmt.Errorf("doorloom: %w", err)
@@ -73,21 +76,23 @@ type Integration struct {
 
 // Me returns the integration that the key belongs to.
 func (c *Client) Me(ctx context.Context, opts ...CallOption) (Integration, error) {
-	return fetch(ctx, c, transport.Request{Method: http.MethodGet, Path: "/me"}, opts, func(raw []byte) (Integration, error) {
+	return fetch(ctx, c, newRequest(http.MethodGet, "/me"), opts, underData(func(raw []byte) (Integration, error) {
 		me := Integration{Raw: raw}
 		err := wire.Decode(raw, &me)
 		if err == nil && me.Name == "" && me.Slug == "" {
 			err = errors.New("no name or slug")
 		}
 		return me, err
-	})
+	}))
 }
 
 // Sync asks Doorloom to send the whole state again as events. Doorloom allows
 // one in 24 hours, so the SDK never calls it by itself.
 func (c *Client) Sync(ctx context.Context, opts ...CallOption) error {
-	return c.api.Do(ctx, transport.Request{Method: http.MethodPost, Path: "/sync"}, opts)
+	return c.api.Do(ctx, syncRequest(), opts)
 }
+
+func syncRequest() transport.Request { return newRequest(http.MethodPost, "/sync") }
 
 // Do calls any endpoint. It sends no idempotency key, so only a GET or a PUT is
 // repeated once it may have arrived.
@@ -97,34 +102,29 @@ func (c *Client) Sync(ctx context.Context, opts ...CallOption) error {
 // encoding/json does. Either may be nil.
 func (c *Client) Do(ctx context.Context, method, path string, body, into any, opts ...CallOption) error {
 	req := transport.Raw(method, path, body, into)
-	req.Repeatable = req.Method == http.MethodPut && !c.wire.UnsafePUT
-	return c.api.Do(ctx, req, opts)
+	req.Repeatable = req.Method == http.MethodPut
+	return c.api.Do(ctx, c.wire.adapt(req), opts)
 }
 
-// call runs req, and reads its reply through Wire.RewriteReply.
-func (c *Client) call(ctx context.Context, req transport.Request, opts []CallOption, read func(body []byte) error) error {
-	path, _, _ := strings.Cut(req.Path, "?")
-	req.Keyed = req.Keyed && !c.wire.NoIdempotency
-	req.Decode = c.wire.reader(req.Method, path, read)
-	return c.api.Do(ctx, req, opts)
-}
-
-// fetch runs req, and returns what read makes of the reply's data.
-func fetch[T any](ctx context.Context, c *Client, req transport.Request, opts []CallOption, read func(raw []byte) (T, error)) (T, error) {
+// fetch sends req, and returns what read makes of the reply.
+func fetch[T any](ctx context.Context, c *Client, req transport.Request, opts []CallOption, read func(body []byte) (T, error)) (T, error) {
 	var result T
-	err := c.call(ctx, req, opts, data(func(raw []byte) error {
-		found, err := read(raw)
-		if err == nil {
-			result = found
-		}
+	req.Decode = func(body []byte) (err error) {
+		result, err = readReply(&c.wire, req, body, read)
 		return err
-	}))
+	}
+	err := c.api.Do(ctx, c.wire.adapt(req), opts)
 	return result, err
 }
 
-// withID returns a request for the resource at format, which holds one %d.
-func withID(method, format string, id int64) transport.Request {
-	req := transport.Request{Method: method, Path: fmt.Sprintf(format, id)}
+// newRequest returns a request for a route that has no id.
+func newRequest(method, route string) transport.Request {
+	return transport.Request{Method: method, Path: route, Route: route}
+}
+
+// withID returns a request for a route that holds one {id}.
+func withID(method, route string, id int64) transport.Request {
+	req := newRequest(method, route).WithID("the id", strconv.FormatInt(id, 10))
 	if id <= 0 {
 		req.Invalid = errors.New("the id is not positive")
 	}

@@ -7,7 +7,6 @@ import (
 	"iter"
 	"net/http"
 
-	"github.com/oncekit/oncekit/internal/transport"
 	"github.com/oncekit/oncekit/internal/wire"
 )
 
@@ -41,16 +40,13 @@ type eventPage struct {
 	more bool
 }
 
-func (s *Events) page(ctx context.Context, after int64, opts []CallOption) (page eventPage, err error) {
-	req := transport.Request{Method: http.MethodGet, Path: fmt.Sprintf("/events?after_sequence=%d&limit=%d", after, eventsPerPage)}
+func (s *Events) page(ctx context.Context, after int64, opts []CallOption) (eventPage, error) {
+	req := newRequest(http.MethodGet, "/events")
+	req.Path += fmt.Sprintf("?after_sequence=%d&limit=%d", after, eventsPerPage)
 	if after < 0 {
 		req.Invalid = errors.New("the sequence is negative")
 	}
-	err = s.client.call(ctx, req, opts, func(body []byte) (err error) {
-		page, err = readPage(body, after)
-		return err
-	})
-	return page, err
+	return fetch(ctx, s.client, req, opts, func(body []byte) (eventPage, error) { return readPage(body, after) })
 }
 
 func readPage(body []byte, after int64) (eventPage, error) {

@@ -89,19 +89,28 @@ type Unit struct {
 
 // Create makes a property. An external id that is taken fails with an [ExistsError].
 func (s *Properties) Create(ctx context.Context, params PropertyParams, opts ...CallOption) (Property, error) {
-	req := transport.Request{Method: http.MethodPost, Path: "/properties", Keyed: true}
-	return fetch(ctx, s.client, withBody(req, &params, params.Extra), opts, readProperty)
+	return fetch(ctx, s.client, createPropertyRequest(params), opts, underData(readProperty))
+}
+
+func createPropertyRequest(params PropertyParams) transport.Request {
+	req := newRequest(http.MethodPost, "/properties")
+	req.Keyed = true
+	return withBody(req, &params, params.Extra)
 }
 
 // Replace overwrites a property. Pricing may be left out. Units may not be nil,
 // because whether Doorloom would keep or delete them is not known.
 func (s *Properties) Replace(ctx context.Context, id int64, params PropertyParams, opts ...CallOption) error {
-	req := withID(http.MethodPut, "/properties/%d", id)
-	req.Repeatable = !s.client.wire.UnsafePUT
+	return s.client.api.Do(ctx, s.client.wire.adapt(replacePropertyRequest(id, params)), opts)
+}
+
+func replacePropertyRequest(id int64, params PropertyParams) transport.Request {
+	req := withID(http.MethodPut, "/properties/{id}", id)
+	req.Repeatable = true
 	if params.Units == nil {
 		req.Invalid = errors.New("the Units are nil: list every unit that the property should have")
 	}
-	return s.client.api.Do(ctx, withBody(req, &params, params.Extra), opts)
+	return withBody(req, &params, params.Extra)
 }
 
 func readProperty(raw []byte) (Property, error) {

@@ -4,7 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 
+	"github.com/oncekit/oncekit/internal/transport"
 	"github.com/oncekit/oncekit/internal/wire"
 )
 
@@ -39,34 +41,45 @@ type Wire struct {
 	RateLimitMayWork bool
 }
 
-// data returns a reader of replies that hands read the member "data".
-func data(read func(raw []byte) error) func(body []byte) error {
-	return func(body []byte) error {
+// adapt takes from req the key or the repeats that w rules out.
+func (w *Wire) adapt(req transport.Request) transport.Request {
+	if w.NoIdempotency {
+		req.Keyed = false
+	}
+	if w.UnsafePUT && req.Method == http.MethodPut {
+		req.Repeatable = false
+	}
+	return req
+}
+
+// readReply reads the body of a success: through Wire.RewriteReply, and then with read.
+func readReply[T any](w *Wire, req transport.Request, body []byte, read func(body []byte) (T, error)) (result T, err error) {
+	if w.RewriteReply != nil {
+		path, _, _ := strings.Cut(req.Path, "?")
+		body, err = w.RewriteReply(req.Method, path, body)
+	}
+	if err == nil {
+		result, err = read(body)
+	}
+	if err != nil {
+		var none T
+		return none, fmt.Errorf("%w (see Wire.RewriteReply)", err)
+	}
+	return result, nil
+}
+
+// underData returns a reader of replies that hands read the member "data".
+func underData[T any](read func(raw []byte) (T, error)) func(body []byte) (T, error) {
+	return func(body []byte) (none T, _ error) {
 		var reply struct {
 			Data wire.Raw `json:"data"`
 		}
 		if err := wire.Decode(body, &reply); err != nil {
-			return err
+			return none, err
 		}
 		if wire.IsAbsent(reply.Data) {
-			return errors.New(`assumed {"data": …}`)
+			return none, errors.New(`assumed {"data": …}`)
 		}
 		return read(reply.Data)
-	}
-}
-
-// reader puts Wire.RewriteReply before read, and names it in read's errors.
-func (w *Wire) reader(method, path string, read func(body []byte) error) func(body []byte) error {
-	return func(body []byte) (err error) {
-		if w.RewriteReply != nil {
-			body, err = w.RewriteReply(method, path, body)
-		}
-		if err == nil {
-			err = read(body)
-		}
-		if err != nil {
-			return fmt.Errorf("%w (see Wire.RewriteReply)", err)
-		}
-		return nil
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 
 	"github.com/oncekit/oncekit/internal/wire"
+	"github.com/oncekit/oncekit/kit"
 )
 
 // MaxReplySize is the largest reply body, in bytes, after decompression.
@@ -38,13 +39,26 @@ type attempter struct{ next http.RoundTripper }
 // RoundTrip implements [http.RoundTripper].
 func (t attempter) RoundTrip(req *http.Request) (*http.Response, error) {
 	c := callIn(req.Context())
+	if c.cfg.Observer == nil {
+		return t.send(req.Context(), c, req)
+	}
+	ctx, end := c.cfg.Observer.Start(req.Context(), kit.Activity{
+		Step: kit.StepRequest, Vendor: c.cfg.Vendor,
+		Method: req.Method, Route: c.req.Route, Host: c.base.Host, Attempt: c.attempts + 1,
+	})
+	resp, err := t.send(ctx, c, req)
+	end(kit.Ending{Status: c.last.Status, Err: c.last.err})
+	return resp, err
+}
+
+func (t attempter) send(ctx context.Context, c *call, req *http.Request) (*http.Response, error) {
 	var seen struct {
 		asked, got atomic.Int32
 		trace      httptrace.ClientTrace
 	}
 	seen.trace.GetConn = func(string) { seen.asked.Add(1) }
 	seen.trace.GotConn = func(httptrace.GotConnInfo) { seen.got.Add(1) }
-	ctx, cancel := context.WithTimeout(httptrace.WithClientTrace(req.Context(), &seen.trace),
+	ctx, cancel := context.WithTimeout(httptrace.WithClientTrace(ctx, &seen.trace),
 		min(c.cfg.Retry.AttemptTimeout, c.remaining()))
 	defer cancel()
 

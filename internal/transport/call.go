@@ -32,6 +32,8 @@ type call struct {
 	// transient is set when the last attempt failed in a way that may pass.
 	transient bool
 	wait      time.Duration
+	// retryAfter is the wait that the vendor asks for.
+	retryAfter time.Duration
 	// stopped is why the call ended between attempts.
 	stopped error
 }
@@ -51,6 +53,9 @@ func (c *Client) Do(ctx context.Context, req Request, opts []Option) error {
 		*call.response = kit.Response{
 			Status: last.Status, Header: last.Header, Body: last.Body, Attempts: call.attempts, Replayed: last.Replayed, Key: call.key,
 		}
+	}
+	if call.keyState != nil {
+		*call.keyState = call.verdict.KeyState
 	}
 	return err
 }
@@ -92,14 +97,11 @@ func (c *call) decode() error {
 }
 
 func (c *call) build(ctx context.Context) (*retryablehttp.Request, error) {
-	if c.req.Invalid != nil {
-		return nil, c.req.Invalid
-	}
-	if err := c.check(c.req.Keyed, c.cfg.TakesKeys); err != nil {
+	target, err := c.req.resolve(c.base)
+	if err != nil {
 		return nil, err
 	}
-	target, err := c.resolve(c.req.Path)
-	if err != nil {
+	if err := c.check(c.req.Keyed, c.cfg.TakesKeys); err != nil {
 		return nil, err
 	}
 	header := http.Header{}

@@ -34,6 +34,7 @@ type Config struct {
 	Limiter    kit.Limiter
 	Logger     *slog.Logger
 	Clock      kit.Clock
+	Observer   kit.Observer
 
 	// Authorize replaces the bearer header.
 	Authorize func(header http.Header, apiKey string)
@@ -41,8 +42,8 @@ type Config struct {
 	RateLimitMayWork bool
 	// TakesKeys says that the vendor's idempotency header is the SDK's to set.
 	TakesKeys bool
-	// Suspects is [Request.Suspects] for every request.
-	Suspects map[int]string
+	// SettingHints is [Request.SettingHints] for every request.
+	SettingHints map[int]string
 	// Classify reads a reply that is not a success.
 	Classify func(Reply) Verdict
 }

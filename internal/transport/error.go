@@ -38,7 +38,7 @@ func (c *call) fail(cause error) error {
 		Header: c.last.Header.Clone(), Body: []byte(c.redact(string(c.last.Body))),
 		Attempts: c.attempts, Replayed: c.last.Replayed, Key: c.key,
 		MayHaveRun: c.doubt && c.req.Method != http.MethodGet,
-		Outcome:    c.outcome(), Transient: c.transient,
+		Outcome:    c.outcome(), Transient: c.transient, RetryAfter: c.retryAfter,
 	}
 	for _, values := range e.Header {
 		for i, text := range values {
@@ -60,7 +60,7 @@ func (c *call) fail(cause error) error {
 		}
 	}
 	e.Summary = oneLine(strings.Join(parts, ": "))
-	if setting := cmp.Or(c.req.Suspects[e.Status], c.cfg.Suspects[e.Status]); setting != "" {
+	if setting := cmp.Or(c.req.SettingHints[e.Status], c.cfg.SettingHints[e.Status]); setting != "" {
 		e.Summary += " (if the SDK assumes wrongly here, see " + setting + ")"
 	}
 	return e

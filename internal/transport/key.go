@@ -38,6 +38,9 @@ func KeyFor(parts ...string) string {
 	return derive(callerSpace, parts...)
 }
 
+// Successor returns the key that takes over from one that is spent.
+func Successor(key string) string { return derive(successorSpace, key) }
+
 func derive(space uuid.UUID, parts ...string) string {
 	var name []byte
 	for _, part := range parts {
@@ -88,8 +91,8 @@ func (s Series) Options(i int) []Option {
 	})
 }
 
-// Widen makes the error of request i speak for the whole operation.
-func (s Series) Widen(i int, err error) {
+// RestateError makes the error of request i speak for the whole operation.
+func (s Series) RestateError(i int, err error) {
 	e, ok := errors.AsType[*kit.Error](err)
 	if !ok {
 		return

@@ -16,6 +16,8 @@ type Options struct {
 	header      http.Header
 	response    *kit.Response
 	maxAttempts int
+	single      bool
+	keyState    *KeyState
 }
 
 // Option changes one call.
@@ -41,6 +43,13 @@ func WithResponse(r *kit.Response) Option { return func(o *Options) { o.response
 
 // WithMaxAttempts is for callers that retry by themselves.
 func WithMaxAttempts(n int) Option { return func(o *Options) { o.maxAttempts = n } }
+
+// WithSingleAttempt makes at most one request, under the key that it was given,
+// and waits for nothing but the Limiter. It fills state, which may be nil, with what
+// the reply proves of that key. After [KeySpent] the caller goes on with [Successor].
+func WithSingleAttempt(state *KeyState) Option {
+	return func(o *Options) { o.single, o.keyState = true, state }
+}
 
 func (o *Options) apply(opts []Option) {
 	for _, opt := range opts {

@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,13 +11,17 @@ import (
 	"strings"
 
 	"github.com/oncekit/oncekit/internal/wire"
+	"github.com/oncekit/oncekit/kit"
 )
 
 // Request is one operation.
 type Request struct {
 	Method string
 	// Path is escaped, starts with a slash, and may end in a query.
-	Path   string
+	Path string
+	// Route is Path with placeholders for its ids, such as "/bookings/{id}", and no
+	// query. It is empty where the caller chose the path.
+	Route  string
 	Header http.Header
 	Body   []byte
 	// Keyed sends an idempotency key, which makes the request safe to repeat.
@@ -25,10 +30,28 @@ type Request struct {
 	Repeatable bool
 	// Decode reads the body of a success. Nil takes any JSON, or no body.
 	Decode func(body []byte) error
-	// Suspects names, by status, the setting whose assumption that status may disprove.
-	Suspects map[int]string
+	// SettingHints names, by status, the setting whose assumption that status may disprove.
+	SettingHints map[int]string
 	// Invalid, if set, fails the call before anything is sent.
 	Invalid error
+}
+
+// Check returns the error, matching [kit.ErrInvalidRequest], with which any
+// client would refuse to send r, or nil.
+func (r Request) Check() error {
+	_, err := r.resolve(&url.URL{})
+	if err != nil {
+		return fmt.Errorf("%w: %w", kit.ErrInvalidRequest, err)
+	}
+	return nil
+}
+
+// WithID returns r with id in the place of its Route's {id}. An error calls the id what.
+func (r Request) WithID(what, id string) Request {
+	segment, err := Segment(what, id)
+	r.Path = strings.Replace(r.Route, "{id}", segment, 1)
+	r.Invalid = cmp.Or(err, r.Invalid)
+	return r
 }
 
 // Raw returns the Request behind a vendor's Do method.
@@ -73,12 +96,15 @@ func Segment(what, id string) (string, error) {
 
 // resolve joins a request's path to the base URL. It refuses the segments with
 // which an empty or hostile id would reach another endpoint.
-func (c *Client) resolve(target string) (*url.URL, error) {
-	path, query, _ := strings.Cut(target, "?")
-	if !strings.HasPrefix(path, "/") || strings.Contains(target, "#") {
+func (r Request) resolve(base *url.URL) (*url.URL, error) {
+	if r.Invalid != nil {
+		return nil, r.Invalid
+	}
+	path, query, _ := strings.Cut(r.Path, "?")
+	if !strings.HasPrefix(path, "/") || strings.Contains(r.Path, "#") {
 		return nil, errors.New("the path must start with / and hold no #")
 	}
-	u := *c.base
+	u := *base
 	var plain, escaped strings.Builder
 	for segment := range strings.SplitSeq(path[1:], "/") {
 		text, err := url.PathUnescape(segment)

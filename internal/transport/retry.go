@@ -24,11 +24,11 @@ const (
 // judge reads the last attempt, and reports whether to make another.
 func (c *call) judge(ctx context.Context) bool {
 	c.attempts += max(1, c.last.sends)
-	c.verdict, c.wait, c.transient = Verdict{}, 0, false
+	c.verdict, c.wait, c.retryAfter, c.transient = Verdict{}, 0, 0, false
 	again := false
 	if c.last.err != nil || c.last.Status/100 != 2 {
 		c.assess()
-		again = c.transient && c.plan() && c.fits(ctx)
+		again = c.transient && !c.single && c.plan() && c.fits(ctx)
 	}
 	if c.cfg.Logger.Enabled(ctx, slog.LevelInfo) {
 		c.log(ctx, again)
@@ -40,6 +40,9 @@ func (c *call) judge(ctx context.Context) bool {
 // failure may pass.
 func (c *call) assess() {
 	last := &c.last
+	if !last.Replayed { // A stored reply's wait was asked for long ago.
+		c.retryAfter = retryAfter(last.Header, c.cfg.Clock.Now())
+	}
 	c.doubt = c.doubt || last.sends > 1
 	if last.err != nil {
 		c.doubt = c.doubt || !last.neverLeft
@@ -74,19 +77,18 @@ func (c *call) plan() bool {
 	if c.doubt && c.req.Method != http.MethodGet && c.key == "" && !c.req.Repeatable {
 		return false
 	}
-	asked := retryAfter(c.last.Header, c.cfg.Clock.Now())
 	switch c.verdict.KeyState {
 	case KeySpent:
-		c.key = derive(successorSpace, c.key)
+		c.key = Successor(c.key)
 		c.steps++
 		return c.steps <= maxKeySteps
 	case KeyRunning:
-		c.wait = max(runningWait, asked)
+		c.wait = max(runningWait, c.retryAfter)
 		return true
 	}
 	policy := &c.cfg.Retry
 	c.failures++
-	c.wait = max(timing.Backoff(policy.MinWait, policy.MaxWait, c.failures), asked)
+	c.wait = max(timing.Backoff(policy.MinWait, policy.MaxWait, c.failures), c.retryAfter)
 	return c.failures < policy.MaxAttempts && (c.maxAttempts == 0 || c.failures < c.maxAttempts)
 }
 
