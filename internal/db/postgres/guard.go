@@ -1,0 +1,81 @@
+package postgres
+
+import (
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/oncekit/oncekit/internal/db"
+)
+
+// guard has the application's settings, as the transaction began with them.
+type guard struct {
+	searchPath, role, seqScan, jit, lockTimeout string
+	blocking                                    bool
+}
+
+func (g *guard) fields() []any {
+	return []any{&g.searchPath, &g.role, &g.seqScan, &g.jit, &g.lockTimeout, new(string)}
+}
+
+// beginGuard notes the application's settings, and makes the SDK's own. The server's time-outs
+// become $1, unless they are shorter, so that a process which freezes loses its locks.
+// oncekit.open is reset when the transaction ends, however it does.
+const beginGuard = `SELECT current_setting('search_path'), current_setting('role'),
+	current_setting('enable_seqscan'), current_setting('jit'), current_setting('lock_timeout'),
+	concat(set_config('enable_seqscan', 'off', true), set_config('jit', 'off', true), set_config('lock_timeout', '50ms', true),
+		set_config('oncekit.open', 'yes', true), set_config('tcp_user_timeout', $1::text, true), (
+		SELECT count(set_config(name, $1::text, true)) FROM unnest(ARRAY['idle_in_transaction_session_timeout', 'statement_timeout']) name
+		WHERE current_setting(name) = '0' OR current_setting(name)::interval > $1::text::interval))`
+
+// slack is how much longer than its handlers a transaction may stand still.
+const slack = 3 * time.Second
+
+// Guard implements [db.Dialect].
+func (*Dialect) Guard(tx *db.Tx, limit time.Duration) (db.Guard, error) {
+	const longest = 24 * 24 * time.Hour // The settings are 32-bit counts of milliseconds.
+	bound := strconv.FormatInt((min(limit, longest)+slack).Milliseconds(), 10) + "ms"
+	g, _, err := db.First(tx.Session, (*guard).fields, beginGuard, bound)
+	return &g, err
+}
+
+func (*guard) BlocksCommit() bool { return true }
+
+// A cursor WITH HOLD is run to its end by the commit. This one fails, and its error says why.
+const (
+	blockedName = `oncekit.a handler may not commit`
+	blockCommit = `DECLARE oncekit_guard CURSOR WITH HOLD FOR SELECT current_setting('` + blockedName + `')`
+)
+
+func (g *guard) Enter(s db.Session, block bool) error {
+	_, err := s.Exec(`SELECT set_config('enable_seqscan', $1, true), set_config('jit', $2, true), set_config('lock_timeout', $3, true)`,
+		g.seqScan, g.jit, g.lockTimeout)
+	if err == nil && block {
+		g.blocking = true
+		_, err = s.Exec(blockCommit)
+	}
+	return err
+}
+
+// restore sets the session's values, so it also undoes a SET that was not LOCAL. It
+// gives a row if the transaction is still the one that was begun.
+const restore = `SELECT WHERE (ARRAY[set_config('role', $1, false), set_config('search_path', $2, false),
+	current_setting('oncekit.open', true)])[3] = 'yes'`
+
+func (g *guard) Leave(s db.Session, handlers error) (db.Ending, error) {
+	open, err := s.Exec(restore, g.role, g.searchPath)
+	switch {
+	case err != nil || open == 1:
+		return db.NotEnded, err
+	case handlers != nil && strings.Contains(handlers.Error(), blockedName):
+		return db.EndedCleanly, nil
+	}
+	return db.EndedBySQL, nil
+}
+
+func (g *guard) Close(s db.Session) (err error) {
+	if g.blocking {
+		_, err = s.Exec(`CLOSE oncekit_guard`)
+	}
+	return err
+}

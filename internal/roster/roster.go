@@ -1,0 +1,134 @@
+// Package roster keeps a receiver's or an outbox's accounts equal to the user's own list of them.
+package roster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/oncekit/oncekit/internal/handler"
+	"github.com/oncekit/oncekit/internal/timing"
+)
+
+const (
+	// Interval is the time between the refreshes that Run makes.
+	Interval = 15 * time.Second
+	// rest is the least time between two refreshes, however many unknown names are asked for.
+	rest = time.Second
+	// timeout bounds one refresh.
+	timeout = 30 * time.Second
+)
+
+// Roster refreshes accounts from a source. A nil Roster has none, and does nothing.
+type Roster struct {
+	refresh func(context.Context) error
+
+	mu sync.Mutex
+	// next is the refresh that has not begun yet, and last the one before it.
+	next, last *round
+}
+
+type round struct {
+	done  chan struct{}
+	ended time.Time
+	err   error
+}
+
+// New returns a Roster that hands put each account that list gives, and remove each name
+// that it gave before and no longer does. It returns nil if list is nil. A list that fails
+// removes nobody, and an account that put refuses stops no other.
+func New[A any](list func(context.Context) ([]A, error), name func(A) string, put func(context.Context, A) error, remove func(name string)) *Roster {
+	if list == nil {
+		return nil
+	}
+	listed := map[string]bool{}
+	return &Roster{refresh: func(ctx context.Context) error {
+		accounts, err := list(ctx)
+		if err != nil {
+			return fmt.Errorf("list the accounts: %w", err)
+		}
+		now, refused := make(map[string]bool, len(accounts)), Refused{}
+		for _, account := range accounts {
+			now[name(account)] = true
+			if err := put(ctx, account); err != nil {
+				refused[name(account)] = err
+			}
+		}
+		for gone := range listed {
+			if !now[gone] {
+				remove(gone)
+			}
+		}
+		listed = now
+		if len(refused) > 0 {
+			return refused
+		}
+		return nil
+	}}
+}
+
+// Refused is the error of a refresh that served all but some accounts, with each one's cause.
+type Refused map[string]error
+
+func (r Refused) Error() string {
+	for _, err := range r {
+		return fmt.Sprintf("%d listed accounts cannot be served, such as: %v", len(r), err)
+	}
+	return ""
+}
+
+// For returns what a refresh's error means for one account, or for the list as a whole if name is "".
+func For(name string, err error) error {
+	if refused, ok := errors.AsType[Refused](err); ok {
+		return refused[name]
+	}
+	return err
+}
+
+// Refresh returns once a refresh that began after the call has ended. Callers share it.
+func (r *Roster) Refresh(ctx context.Context) error {
+	if r == nil {
+		return nil
+	}
+	r.mu.Lock()
+	first, previous := r.next == nil, r.last
+	if first {
+		r.next = &round{done: make(chan struct{})}
+	}
+	current := r.next
+	r.mu.Unlock()
+	if first {
+		r.run(context.WithoutCancel(ctx), previous, current)
+	}
+	select {
+	case <-current.done:
+		return current.err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (r *Roster) run(ctx context.Context, previous, current *round) {
+	if previous != nil {
+		<-previous.done
+		time.Sleep(rest - time.Since(previous.ended))
+	}
+	r.mu.Lock()
+	r.next, r.last = nil, current
+	r.mu.Unlock()
+	current.err = handler.Call(ctx, timeout, r.refresh)
+	current.ended = time.Now()
+	close(current.done)
+}
+
+// Watch refreshes now and at each Interval until ctx ends, and hands failed each error.
+func (r *Roster) Watch(ctx context.Context, failed func(error)) {
+	for r != nil && ctx.Err() == nil {
+		if err := r.Refresh(ctx); err != nil && ctx.Err() == nil {
+			failed(err)
+		}
+		_ = timing.System{}.Sleep(ctx, timing.Backoff(Interval, Interval, 1))
+	}
+}
