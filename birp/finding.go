@@ -14,7 +14,7 @@ type finding struct {
 	ID       string   `json:"id"`
 	// Row is the listed record, or nil if a complete listing lacked it.
 	Row json.RawMessage `json:"row,omitzero"`
-	// Witnesses are held records that the same listing had.
+	// Witnesses are records that the same listing had.
 	Witnesses []string `json:"witnesses,omitzero"`
 	Trusted   bool     `json:"trusted,omitzero"`
 }
@@ -25,14 +25,21 @@ func (f finding) item() (inbox.Item, error) {
 	return inbox.Item{Payload: payload, TaskKey: key}, err
 }
 
+// record has no raw form if the listing lacked it.
+func (f finding) record(w *Wire) (record, error) {
+	if f.Row == nil {
+		return record{id: f.ID}, nil
+	}
+	endpoint, _ := w.endpoint(f.Resource)
+	return w.readRecord(endpoint, f.Row)
+}
+
 func (s *source) decodeFinding(payload []byte) (inbox.Task, error) {
 	var f finding
-	err := wire.Load(payload, &f)
-	r := record{id: f.ID}
-	if err == nil && f.Row != nil {
-		endpoint, _ := s.wire.endpoint(f.Resource)
-		r, err = s.wire.readRecord(endpoint, f.Row)
+	if err := wire.Load(payload, &f); err != nil {
+		return nil, err
 	}
+	r, err := f.record(s.wire)
 	if err != nil {
 		return nil, err
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// tie is how close two times must be for their order to be in doubt.
+// tie is how close two events' occurred_at must be for their order to be in doubt.
 const tie = time.Second
 
 // OrderKey names the [Marks] that order e: those of its resource and id. Keep
@@ -32,10 +32,15 @@ type Marks struct {
 	Held      bool      `json:"held,omitzero"`
 	UpdatedAt time.Time `json:"updated_at,omitzero"`
 	Hash      string    `json:"hash,omitzero"`
-	// Alive is the latest time at which the record is known to have existed.
+	// Occurred is the latest occurred_at of an event that carried the record, and
+	// Deleted that of a deletion. They come from one clock, so they can be compared.
+	Occurred time.Time `json:"occurred,omitzero"`
+	Deleted  time.Time `json:"deleted,omitzero"`
+	// Alive is the latest occurred_at or updated_at of the record. The two may come
+	// from different clocks, so it can raise doubt but decides nothing.
 	Alive time.Time `json:"alive,omitzero"`
-	// Deleted is the time of the latest deletion.
-	Deleted time.Time `json:"deleted,omitzero"`
+	// Revived is set if a read has found the record since a deletion was last admitted.
+	Revived bool `json:"revived,omitzero"`
 	// Gone is set if the latest read found no such record.
 	Gone bool `json:"gone,omitzero"`
 }
@@ -46,8 +51,7 @@ type Decision struct {
 	// Apply says to store the record, or to remove it for a deletion.
 	Apply bool
 	// Unsure says that the events alone cannot settle it, and Apply is the best
-	// guess. To be sure, read the record, apply what the API says instead, and
-	// call [Marks.RecordRead].
+	// guess. To be sure, call [Marks.Settle] and apply what it returns instead.
 	Unsure bool
 }
 
@@ -62,11 +66,13 @@ func (m *Marks) Admit(e Event) Decision {
 	return m.admitRecord(e)
 }
 
-// RecordRead marks the answer to a read as applied: the record and its
-// updated_at, or nil if it is gone. No event of the record may have been
-// admitted since the read began.
+// RecordRead is the second half of [Marks.Settle], for a read that you made
+// without a [Client]. It marks the answer as applied: the record and its
+// updated_at, or nil if it is gone.
 func (m *Marks) RecordRead(record json.RawMessage, updatedAt time.Time) {
-	if m.Gone = record == nil; m.Gone {
+	m.Gone = record == nil
+	m.Revived = !m.Gone && !m.Deleted.IsZero()
+	if m.Gone {
 		m.release()
 	} else {
 		m.hold(updatedAt, contentHash(record))
@@ -74,27 +80,35 @@ func (m *Marks) RecordRead(record json.RawMessage, updatedAt time.Time) {
 }
 
 func (m *Marks) admitRecord(e Event) Decision {
-	m.Alive = later(m.Alive, e.OccurredAt)
+	m.Occurred, m.Alive = later(m.Occurred, e.OccurredAt), later(m.Alive, e.OccurredAt)
 	timed := !e.UpdatedAt.IsZero()
+	blurred := m.Held && indistinct(m.UpdatedAt, e.UpdatedAt)
 	if timed && m.Held && m.UpdatedAt.After(e.UpdatedAt) {
-		return Decision{}
+		return Decision{Unsure: blurred}
 	}
 	d := Decision{Apply: e.Untimed || !e.OccurredAt.Before(m.Deleted), Unsure: tied(e.OccurredAt, m.Deleted)}
 	if d.Apply {
 		hash := contentHash(e.Data)
-		d.Unsure = d.Unsure || !timed || m.Gone || (m.Held && m.UpdatedAt.Equal(e.UpdatedAt) && m.Hash != hash)
+		d.Unsure = d.Unsure || !timed || m.Gone || (blurred && m.Hash != hash)
 		m.hold(e.UpdatedAt, hash)
 	}
 	return d
 }
 
 func (m *Marks) admitDeletion(e Event) Decision {
-	m.Deleted = later(m.Deleted, e.OccurredAt)
-	d := Decision{Apply: e.Untimed || !e.OccurredAt.Before(m.Alive), Unsure: e.Untimed || tied(e.OccurredAt, m.Alive)}
-	if d.Apply {
-		m.release()
+	if !e.OccurredAt.Before(m.Deleted) {
+		m.Deleted, m.Revived = e.OccurredAt, false
 	}
-	return d
+	if !e.Untimed && e.OccurredAt.Before(m.Occurred) {
+		return Decision{Unsure: tied(e.OccurredAt, m.Occurred)}
+	}
+	m.release()
+	return Decision{Apply: true, Unsure: e.Untimed || !e.OccurredAt.After(m.Alive.Add(tie))}
+}
+
+// deletionAnnounced reports whether the last that is known of the record is a signed deletion.
+func (m *Marks) deletionAnnounced() bool {
+	return !m.Deleted.IsZero() && !m.Deleted.Before(m.Occurred) && !m.Revived
 }
 
 // admitListed decides a row of a listing, or, if r has no raw form, its absence
@@ -106,7 +120,7 @@ func (m *Marks) admitListed(r record) Decision {
 	hash := contentHash(r.raw)
 	unknown := !m.Held && !m.Gone && m.Alive.IsZero() && m.Deleted.IsZero()
 	adopted := m.Held && m.Hash == "" && !r.updatedAt.Before(m.UpdatedAt)
-	advanced := m.Held && !m.UpdatedAt.IsZero() && r.updatedAt.After(m.UpdatedAt)
+	advanced := m.Held && !m.UpdatedAt.IsZero() && r.updatedAt.After(m.UpdatedAt) && !indistinct(r.updatedAt, m.UpdatedAt)
 	if !unknown && !adopted && !advanced {
 		return Decision{Unsure: m.Hash != hash}
 	}
@@ -121,6 +135,16 @@ func (m *Marks) hold(updatedAt time.Time, hash string) {
 func (m *Marks) release() { m.Held, m.UpdatedAt, m.Hash = false, time.Time{}, "" }
 
 func tied(a, b time.Time) bool { return !b.IsZero() && a.Sub(b).Abs() <= tie }
+
+// indistinct reports whether two updated_at could be one time, rounded differently.
+// The API may give whole seconds where a webhook gives milliseconds, or the reverse.
+func indistinct(a, b time.Time) bool {
+	unit := time.Second
+	for a.Nanosecond()%int(unit) != 0 && b.Nanosecond()%int(unit) != 0 {
+		unit /= 10
+	}
+	return a.Sub(b).Abs() < unit
+}
 
 func later(a, b time.Time) time.Time {
 	if b.After(a) {

@@ -55,7 +55,13 @@ func TestLastEventIsDecidedByWhatCameBefore(t *testing.T) {
 		"equal updated_at, same content":   {events{held, updated(late, middle, `{ "b":9007199254740993, "a":"\u0078" }`)}, apply},
 		"equal updated_at, other content":  {events{held, updated(late, middle, `{"a":"x","b":9007199254740992}`)}, unsure},
 		"equal updated_at at another zone": {events{held, updated(late, "03:05:00-07:00", "2")}, unsure},
-		"older updated_at":                 {events{held, updated(late, "10:04:59.999Z", "2")}, skip},
+		"older updated_at":                 {events{held, updated(late, "10:04:59Z", "2")}, skip},
+		"fraction after a whole second":    {events{held, updated(late, "10:05:00.3Z", "2")}, unsure},
+		"fraction before a whole second":   {events{held, updated(late, "10:04:59.999Z", "2")}, birp.Decision{Unsure: true}},
+		"whole second before a fraction":   {events{updated(late, "10:05:00.3Z", "2"), held}, birp.Decision{Unsure: true}},
+		"older fraction":                   {events{updated(late, "10:05:00.8Z", "2"), updated(late, "10:05:00.3Z", "1")}, skip},
+		"microseconds after milliseconds":  {events{updated(late, "10:05:00.123Z", "2"), updated(late, "10:05:00.123456Z", "1")}, unsure},
+		"deletion before an updated_at":    {events{updated(early, "10:00:05Z", "1"), deleted("10:00:03Z")}, unsure},
 		"older updated_at at another zone": {events{held, updated(late, "17:00:00+07:00", "2")}, skip},
 		"no updated_at":                    {events{held, updated(late, "", "2")}, unsure},
 		"update from before a deletion":    {events{deleted(late), held}, skip},
@@ -87,9 +93,35 @@ func TestReadOutranksOlderEvents(t *testing.T) {
 	var newer, gone birp.Marks
 	newer.RecordRead([]byte(`{"id":"1"}`), tenOClock.Add(time.Minute))
 	assert.Equal(t, birp.Decision{}, admitStored(t, &newer, event))
-	assert.Equal(t, birp.Decision{}, admitStored(t, &newer, orderedEvent(t, "product.deleted", "10:00:30Z", "", "0")))
+	assert.True(t, admitStored(t, &newer, orderedEvent(t, "product.deleted", "10:00:30Z", "", "0")).Unsure)
 	gone.RecordRead(nil, time.Time{})
 	assert.True(t, admitStored(t, &gone, event).Unsure)
+}
+
+func TestStoredAliveOfUnknownKindOnlyRaisesDoubt(t *testing.T) {
+	const stored = `{"held":true,"updated_at":"2026-10-01T10:00:05Z","hash":"x","alive":"2026-10-01T10:00:05Z"}`
+	for occurred, want := range map[string]birp.Decision{"10:00:03Z": {Apply: true, Unsure: true}, "10:00:07Z": {Apply: true}} {
+		var marks birp.Marks
+		require.NoError(t, json.Unmarshal([]byte(stored), &marks))
+		assert.Equal(t, want, marks.Admit(orderedEvent(t, "product.deleted", occurred, "", "0")), occurred)
+	}
+}
+
+func TestSettleBelievesNotFoundOnlyAfterADeletionEvent(t *testing.T) {
+	client, fake := exampleClient()
+	defer fake.Close()
+	var marks birp.Marks
+	marks.Admit(orderedEvent(t, "stock_level.updated", "10:00:00Z", "", "1"))
+	_, err := marks.Settle(t.Context(), client, birp.StockLevel, "1")
+	require.ErrorIs(t, err, birp.ErrUntrusted)
+	require.ErrorIs(t, err, birp.ErrNotFound)
+	require.True(t, marks.Held)
+
+	marks.Admit(orderedEvent(t, "stock_level.deleted", "10:01:00Z", "", "0"))
+	record, err := marks.Settle(t.Context(), client, birp.StockLevel, "1")
+	require.NoError(t, err)
+	require.Nil(t, record)
+	require.False(t, marks.Held)
 }
 
 func TestOrderKeyKeepsResourcesApart(t *testing.T) {

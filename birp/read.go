@@ -18,7 +18,7 @@ const maxWitnesses = 16
 
 // ErrUntrusted is an answer of the API that would delete or undo records, and
 // that a wrong path, base URL or key would also give. Nothing is changed. To go
-// ahead, set [ReconcileOptions.TrustAPI] or [Account.TrustAPI].
+// ahead, set [ReconcileOptions.Trust], [ReconcileOptions.TrustAPI] or [Account.TrustAPI].
 var ErrUntrusted = errors.New("not trusted, so nothing was changed: check the key, base URL and paths, or set TrustAPI")
 
 // reading is the API's answer about a record, shared by the tasks that waited for it.
@@ -48,13 +48,13 @@ func (t *task) Read(ctx context.Context, marks []byte, waiting []inbox.Task) err
 	}
 
 	r, err := t.source.read(ctx, t.resource, t.record.id)
-	deleted := (s.Gone && !s.Alive.After(s.GoneAfter)) || (!s.Deleted.IsZero() && !s.Deleted.Before(s.Alive))
+	deleted := (s.Gone && !s.Alive.After(s.GoneAfter)) || s.deletionAnnounced()
 	switch {
 	case err != nil || trusted:
 	case r.raw == nil && !deleted:
 		err = t.vouch(ctx, witnesses)
-	case !r.updatedAt.IsZero() && newest.Sub(r.updatedAt) > tie:
-		err = fmt.Errorf("assumed that a read is as fresh as any event, but this one is older (see Account.Read): %w", ErrUntrusted)
+	default:
+		err = r.checkFresh(newest)
 	}
 	if err != nil {
 		return fmt.Errorf("read %s %q: %w", t.resource, t.record.id, err)
@@ -62,6 +62,14 @@ func (t *task) Read(ctx context.Context, marks []byte, waiting []inbox.Task) err
 	result := &reading{s.Version, rand.Uint32() | 1, r} //nolint:gosec // It only has to differ from the last.
 	for _, w := range waiting {
 		w.(*task).read = result
+	}
+	return nil
+}
+
+// checkFresh refuses the answer to a read if it is older than an updated_at that BIRP has sent.
+func (r record) checkFresh(newest time.Time) error {
+	if !r.updatedAt.IsZero() && newest.Sub(r.updatedAt) > tie {
+		return fmt.Errorf("assumed that a read is as fresh as any event, but this one is older (see Account.Read): %w", ErrUntrusted)
 	}
 	return nil
 }
@@ -98,22 +106,16 @@ func (t *task) vouch(ctx context.Context, hints []string) error {
 }
 
 // read returns a record with no raw form if it is not found.
-func (s *source) read(ctx context.Context, resource Resource, id string) (r record, err error) {
-	if s.settings.Read != nil {
-		r, err = s.readOwn(ctx, resource, id)
-	} else {
+func (s *source) read(ctx context.Context, resource Resource, id string) (record, error) {
+	if s.settings.Read == nil {
 		// The queue does the retrying, and holds no place while it waits.
-		err = s.settings.Client.get(ctx, resource, id, []CallOption{transport.WithMaxAttempts(2)}, func(found record) error {
-			r = found
-			return nil
-		})
+		return s.settings.Client.read(ctx, resource, id, transport.WithMaxAttempts(2))
 	}
+	r, err := s.readOwn(ctx, resource, id)
 	if errors.Is(err, ErrNotFound) {
 		return record{}, nil
-	} else if err != nil {
-		return record{}, err
 	}
-	return r, nil
+	return r, err
 }
 
 // readOwn reads through [Account.Read], and checks the answer as the client would.

@@ -6,20 +6,20 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/oncekit/oncekit/internal/inbox"
-	"github.com/oncekit/oncekit/internal/wire"
 )
 
-// ReconcileOptions shapes one [Receiver.Reconcile].
+// ReconcileOptions shapes one [Receiver.Reconcile] or [Receiver.Plan].
 type ReconcileOptions struct {
 	// Full lists every record, which also finds deletions and changed external
 	// ids. Otherwise only recent changes and all stock levels are listed, unless
 	// a resource's last full listing is older than the FullInterval.
 	Full bool
-	// TrustAPI believes a listing that shares no id with what is held, and the
-	// reads that follow from it. See [ErrUntrusted].
+	// Trust believes the listings of these resources, and the reads that follow
+	// from them, even if they would delete all that is held. See [ErrUntrusted].
+	Trust []Resource
+	// TrustAPI is Trust for every resource.
 	TrustAPI bool
 	// Progress is called after each page, and at the end of each resource.
 	Progress func(ReconcileProgress)
@@ -35,80 +35,107 @@ type ReconcileProgress struct {
 	Done    bool
 }
 
+var errNoClient = errors.New("it has no Client")
+
 // Reconcile lists the account's records, and queues each difference from what
 // is held; Run or Drain applies them. Run reconciles by itself, at start and at
-// intervals. One resource's failure stops no other, except that a first import
-// waits while every resource that is held fails.
+// intervals. A listing that is cut off goes on from the same page next time. One
+// resource's failure stops no other, except that a first import waits for those
+// of earlier resources, as long as they get further.
 func (r *Receiver) Reconcile(ctx context.Context, account string, opts ReconcileOptions) error {
 	return r.exclusively(ctx, "reconcile", account, func(ctx context.Context, s *source, recovery *inbox.Recovery) error {
-		if s.settings.Client == nil {
-			return errors.New("it has no Client")
-		}
 		return s.reconcile(ctx, recovery, opts)
 	})
 }
 
-// progress is what is stored of an account's reconciles.
-type progress map[Resource]checkpoint
-
-type checkpoint struct {
-	// Since is the updated_since of the next quick listing, in BIRP's time.
-	Since time.Time `json:"since,omitzero"`
-	// Full is when the last complete listing began, in ours.
-	Full time.Time `json:"full,omitzero"`
-}
-
-func loadProgress(r *inbox.Recovery) (progress, error) {
-	p := progress{}
-	return p, wire.Load([]byte(r.Progress), &p)
-}
-
-func (p progress) save(ctx context.Context, r *inbox.Recovery, items []inbox.Item, revive bool) error {
-	data, err := wire.Save(&p)
-	if err != nil {
-		return err
-	}
-	return r.Store(ctx, items, string(data), revive)
-}
-
-// reconcile lists first the resources of which something is held, because only
-// they can show that the key is another account's. If they do, the rest are not
-// imported.
 func (s *source) reconcile(ctx context.Context, r *inbox.Recovery, opts ReconcileOptions) error {
 	saved, err := loadProgress(r)
 	if err != nil {
 		return err
 	}
-	opts.TrustAPI = opts.TrustAPI || s.settings.TrustAPI
-	var failures []error
-	run := func(resource Resource, vouched bool) bool {
-		l := listing{source: s, recovery: r, saved: saved, opts: opts, resource: resource, vouched: vouched}
-		if err := l.run(ctx); err != nil {
-			failures = append(failures, fmt.Errorf("%s: %w", resource, err))
+	queue := func(ctx context.Context, findings []finding, full bool) (err error) {
+		items := make([]inbox.Item, len(findings))
+		for i, f := range findings {
+			if items[i], err = f.item(); err != nil {
+				return err
+			}
 		}
-		return l.vouched
+		return saved.save(ctx, r, items, full) // A full listing gives parked findings another chance.
 	}
-	var empty []Resource
-	confirmed := false
-	for _, resource := range slices.Sorted(maps.Keys(s.cfg.Records)) {
-		holds := false
-		for _, err = range s.held(ctx, resource) {
-			holds = true
-			break
+	return (&survey{source: s, opts: opts, saved: saved, report: queue}).run(ctx)
+}
+
+// defaultOrder has each resource after those that it refers to.
+var defaultOrder = []Resource{Category, Product, StockLevel, Order}
+
+// resources returns those that are held, parents first.
+func (cfg *ReceiverConfig) resources() (ordered []Resource) {
+	for _, resource := range slices.Concat(defaultOrder, slices.Sorted(maps.Keys(cfg.Records))) {
+		if _, held := cfg.Records[resource]; held && !slices.Contains(ordered, resource) {
+			ordered = append(ordered, resource)
 		}
+	}
+	return ordered
+}
+
+// survey compares what BIRP lists with what is held. It writes nothing itself.
+type survey struct {
+	*source
+	opts ReconcileOptions
+	// saved is kept up to date with the findings that have been reported.
+	saved progress
+	// report gets the differences, a page at a time, and whether the listing is full.
+	report func(ctx context.Context, findings []finding, full bool) error
+}
+
+// run reports changed records parents first, and then missing ones children first.
+func (s *survey) run(ctx context.Context) error {
+	resources, distrust := s.believed(ctx)
+	failures := []error{distrust}
+	var lacking []*listing
+	parentImporting := false
+	for _, resource := range resources {
+		first := !s.saved[resource].listedBefore()
+		if first && parentImporting {
+			continue
+		}
+		l, err := s.list(ctx, resource)
 		switch {
 		case err != nil:
-			return err
-		case holds:
-			confirmed = run(resource, opts.TrustAPI) || confirmed
+			parentImporting = parentImporting || (first && l.pages > 0)
+		case l.lacksAny(ctx):
+			lacking = append(lacking, l)
 		default:
-			empty = append(empty, resource)
+			err = l.finish(ctx)
+		}
+		if err != nil {
+			failures = append(failures, fmt.Errorf("%s: %w", resource, err))
 		}
 	}
-	if confirmed || len(failures) == 0 {
-		for _, resource := range empty {
-			run(resource, true)
+	for _, l := range slices.Backward(lacking) {
+		if err := l.reportMissing(ctx); err != nil {
+			failures = append(failures, fmt.Errorf("%s: %w", l.resource, err))
 		}
 	}
 	return errors.Join(failures...)
+}
+
+// list goes on with the resource's listing if one was cut off, and otherwise begins one.
+func (s *survey) list(ctx context.Context, resource Resource) (*listing, error) {
+	last := s.saved[resource]
+	if last.CutOff != nil {
+		l := s.newListing(resource, *last.CutOff)
+		err := l.run(ctx)
+		// A caller who asks for a full listing gets one that begins now.
+		beginAgain := (err == nil && s.opts.Full) || (l.pages == 0 && pageRefused(err))
+		if !beginAgain {
+			return l, err
+		}
+	}
+	from := position{Began: s.now().UTC()}
+	if !s.opts.Full && from.Began.Sub(last.Full) < s.cfg.FullInterval {
+		from.Since = last.Since
+	}
+	l := s.newListing(resource, from)
+	return l, l.run(ctx)
 }

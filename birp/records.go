@@ -75,12 +75,12 @@ type ListParams struct {
 // after a record that does not fit T, the caller may go on.
 func List[T any](ctx context.Context, c *Client, resource Resource, params ListParams, opts ...CallOption) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
-		for rows, err := range c.pages(ctx, resource, params, opts) {
+		for page, err := range c.pages(ctx, resource, params, url.Values{}, opts) {
 			if err != nil {
 				yield(*new(T), err)
 				return
 			}
-			for _, row := range rows {
+			for _, row := range page.rows {
 				var item T
 				if err = wire.DecodeCallers(row, &item); err != nil {
 					item, err = *new(T), fmt.Errorf("birp: a listed %s: %w: %w", resource, ErrUnexpectedReply, err)
@@ -93,8 +93,15 @@ func List[T any](ctx context.Context, c *Client, resource Resource, params ListP
 	}
 }
 
-func (c *Client) pages(ctx context.Context, resource Resource, params ListParams, opts []CallOption) iter.Seq2[[]json.RawMessage, error] {
-	return func(yield func([]json.RawMessage, error) bool) {
+// page is one reply of a list. Its next is the query for the one after it, or nil for the last.
+type page struct {
+	rows []json.RawMessage
+	next url.Values
+}
+
+// pages begins at start, which is empty or the next of an earlier page.
+func (c *Client) pages(ctx context.Context, resource Resource, params ListParams, start url.Values, opts []CallOption) iter.Seq2[page, error] {
+	return func(yield func(page, error) bool) {
 		endpoint, _ := c.wire.endpoint(resource)
 		req := transport.Request{Method: http.MethodGet, Route: endpoint.Path, SettingHints: listHints}
 		first := url.Values{}
@@ -109,7 +116,7 @@ func (c *Client) pages(ctx context.Context, resource Resource, params ListParams
 			first.Set("updated_since", c.wire.formatTime(params.UpdatedSince))
 		}
 		var rows []json.RawMessage
-		next, followed := url.Values{}, map[string]bool{}
+		next, followed := start, map[string]bool{}
 		req.Decode = func(body []byte) (err error) {
 			if rows, next, err = c.wire.page(body); err == nil {
 				err = checkPage(rows, next, followed)
@@ -124,10 +131,10 @@ func (c *Client) pages(ctx context.Context, resource Resource, params ListParams
 			maps.Copy(query, next)
 			req.Path = endpoint.Path + "?" + query.Encode()
 			if err := c.api.Do(ctx, req, opts); err != nil {
-				yield(nil, err)
+				yield(page{}, err)
 				return
 			}
-			if !yield(rows, nil) {
+			if !yield(page{rows, next}, nil) {
 				return
 			}
 		}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
+	"slices"
 	"time"
 
 	"github.com/oncekit/oncekit/internal/fake"
@@ -35,10 +36,23 @@ func (s *Server) read(t *table, id string) fake.Reply {
 	case r == nil:
 		return failure.NotFound()
 	case s.envelope:
-		return fake.Data(http.StatusOK, r.data)
+		return fake.Data(http.StatusOK, s.served(r))
 	default:
-		return fake.JSON(http.StatusOK, r.data)
+		return fake.JSON(http.StatusOK, s.served(r))
 	}
+}
+
+// served returns a live record as the API gives it.
+func (s *Server) served(r *record) json.RawMessage {
+	if s.apiPrecision <= 0 {
+		return r.data
+	}
+	fields, err := fake.ParseObject(r.data)
+	if err != nil || fields["updated_at"] == nil {
+		return r.data
+	}
+	fields["updated_at"] = fake.Encode(r.updatedAt.Truncate(s.apiPrecision).Format(time.RFC3339Nano))
+	return fake.Encode(fields)
 }
 
 type page struct {
@@ -52,16 +66,20 @@ func (s *Server) list(t *table, query url.Values) fake.Reply {
 		return failure(http.StatusBadRequest, "invalid_request", err.Error())
 	}
 	p := page{Data: []json.RawMessage{}}
-	for ; at.Row < len(t.rows); at.Row++ {
-		r := t.rows[at.Row]
-		if r.data == nil || r.updatedAt.Before(at.Since) {
+	rows, unlisted := t.rows, func(r *record) bool { return r.data == nil || r.updatedAt.Before(at.Since) }
+	if s.offsetPaging {
+		rows = slices.DeleteFunc(slices.Clone(rows), unlisted)
+	}
+	for ; at.Row < len(rows); at.Row++ {
+		r := rows[at.Row]
+		if unlisted(r) {
 			continue
 		}
 		if len(p.Data) == s.pageSize {
 			p.NextCursor = new(base64.RawURLEncoding.EncodeToString(fake.Encode(at)))
 			break
 		}
-		p.Data = append(p.Data, r.data)
+		p.Data = append(p.Data, s.served(r))
 	}
 	return fake.JSON(http.StatusOK, p)
 }

@@ -32,8 +32,9 @@
 //     list's form {"data", "next_cursor"} and the BIRP-Signature header are what
 //     the SDK assumes.
 //   - A list is in order of first creation. It gives an id at most once, and
-//     misses no record that matches throughout. A cursor remembers its
-//     updated_since, which includes records updated at that very time.
+//     misses no record that matches throughout, unless Config.OffsetPaging is
+//     set. A cursor remembers its updated_since,
+//     which includes records updated at that very time.
 //   - A deletion's data is the id alone. External ids are in external_ids.
 //   - A failure is {"error": {"code", "message"}}, with invented codes.
 //   - The API has no writes.

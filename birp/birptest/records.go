@@ -58,7 +58,7 @@ func (s *Server) put(resource, id string, fields any, emit func(change)) error {
 	if t.live(id) == nil {
 		action = created
 	}
-	emit(newChange(t, t.write(id, object, now), action, now))
+	emit(newChange(t, t.write(id, object, now.Add(s.skew)), action, now))
 	return nil
 }
 

@@ -23,8 +23,17 @@ type Config struct {
 	// Precision is what updated_at and occurred_at are rounded down to. The
 	// default is a millisecond; a second makes ties common.
 	Precision time.Duration
+	// APIPrecision rounds updated_at down further in reads and lists, but not in
+	// events, as when the two are written by different code.
+	APIPrecision time.Duration
+	// Skew is how far updated_at runs ahead of occurred_at, or behind if it is
+	// negative, as when two clocks give them.
+	Skew time.Duration
 	// PageSize is the most records in a page. The default is 100.
 	PageSize int
+	// OffsetPaging makes a cursor count rows, so that a list skips a row when an
+	// earlier one is deleted between two pages.
+	OffsetPaging bool
 	// Resources adds resources, or moves the usual ones, by name and path:
 	// {"customer": "/customers"}.
 	Resources map[string]string
@@ -54,6 +63,9 @@ type Server struct {
 	pageSize  int
 	envelope  bool
 
+	apiPrecision, skew time.Duration
+	offsetPaging       bool
+
 	mu        sync.Mutex
 	resources map[string]*table // by name; the map itself never changes
 	changes   []change          // not yet gone out
@@ -76,6 +88,10 @@ func NewServer(config Config) *Server {
 		envelope:  config.Wrapped,
 		resources: map[string]*table{},
 		pending:   map[string]bool{},
+
+		apiPrecision: config.APIPrecision,
+		skew:         config.Skew,
+		offsetPaging: config.OffsetPaging,
 	}
 	paths := map[string]string{"product": "/products", "category": "/categories", "order": "/orders", stockLevel: "/stock-levels"}
 	maps.Copy(paths, config.Resources)

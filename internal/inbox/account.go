@@ -173,3 +173,12 @@ func (s keySet) add(account int64, keys []string) {
 func (s keySet) list() []store.MarkKey {
 	return slices.AppendSeq(make([]store.MarkKey, 0, len(s)), maps.Keys(s))
 }
+
+// Progress reads what the last catch-up saved, and writes nothing.
+func (a *Account) Progress(ctx context.Context) (string, error) {
+	tallies, err := a.in.store.Tallies(ctx, []int64{a.id})
+	if err != nil || len(tallies) == 0 {
+		return "", err
+	}
+	return tallies[0].Progress, nil
+}

@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"encoding/json"
@@ -29,6 +30,8 @@ type shop struct {
 	onReply *atomic.Pointer[func()]
 	// calls counts the runs of the record handlers.
 	calls *atomic.Int32
+	// resources are those that the next replica holds, if not the usual three.
+	resources []birp.Resource
 }
 
 type item struct {
@@ -42,13 +45,17 @@ func saveRecord(ctx context.Context, tx *sql.Tx, r birp.Record[item]) error {
 	return hold(ctx, tx, string(r.Resource)+"/"+r.ID, r.Data.String())
 }
 
-func newShop(w *world) shop {
+func newShop(w *world) shop { return newShopWith(w, birptest.Config{}) }
+
+func newShopWith(w *world, cfg birptest.Config) shop {
 	s := shop{w: w, onReply: new(atomic.Pointer[func()]), calls: new(atomic.Int32)}
-	s.vendor = birptest.NewServer(birptest.Config{Clock: w.clock, Secret: secret, PageSize: 2, OnReply: func(*http.Request) {
+	cfg.Clock, cfg.Secret, cfg.PageSize = w.clock, secret, cmp.Or(cfg.PageSize, 2)
+	cfg.OnReply = func(*http.Request) {
 		if once := s.onReply.Swap(nil); once != nil {
 			(*once)()
 		}
-	}})
+	}
+	s.vendor = birptest.NewServer(cfg)
 	w.t.Cleanup(s.vendor.Close)
 	s.client = s.clientOf(s.vendor, birp.Wire{})
 	return s
@@ -74,6 +81,12 @@ func (s shop) replica(cfg birp.ReceiverConfig, change func(*birp.Account)) *shop
 		return err
 	})
 	cfg.Records = map[birp.Resource]birp.RecordHandlers{birp.Product: handlers, birp.Order: handlers, birp.StockLevel: handlers}
+	if s.resources != nil {
+		clear(cfg.Records)
+		for _, resource := range s.resources {
+			cfg.Records[resource] = handlers
+		}
+	}
 	cfg.DB, cfg.Clock, cfg.Logger = s.w.pool(), s.w.clock, s.w.logger()
 	var err error
 	s.Receiver, err = birp.NewReceiver(s.w.t.Context(), cfg)
@@ -379,5 +392,32 @@ func TestRecordFoundGoneNeedsAWitnessAgainAfterItComesBack(t *testing.T) {
 		require.ErrorIs(t, w.tryDrain(wrong), birp.ErrUntrusted)
 		w.drain(s)
 		require.Equal(t, s.truth(), w.held())
+	})
+}
+
+func TestWholeSecondsOfTheAPIDoNotLetAnOlderWebhookWin(t *testing.T) {
+	eachWorld(t, func(t *testing.T, w *world) {
+		s := newShopWith(w, birptest.Config{APIPrecision: time.Second}).replica(birp.ReceiverConfig{}, nil)
+		w.clock.Advance(300 * time.Millisecond)
+		first := s.put("product", "p1", 1)
+		w.clock.Advance(500 * time.Millisecond)
+		require.NoError(t, s.vendor.Put("product", "p1", item{N: 2}))
+		s.apply(s.vendor.Events()[1])
+		s.reconcile(full)
+		s.apply(first)
+		require.Equal(t, map[string]string{"product/p1": "2"}, w.held())
+	})
+}
+
+func TestDeletionIsNotOutrankedByAnUpdatedAtFromAnotherClock(t *testing.T) {
+	eachWorld(t, func(t *testing.T, w *world) {
+		s := newShopWith(w, birptest.Config{Skew: 5 * time.Second}).replica(birp.ReceiverConfig{}, nil)
+		s.apply(s.put("product", "p1", 1), s.remove("product", "p1"))
+		require.Empty(t, w.held())
+
+		s.put("order", "o1", 1)
+		s.reconcile(full)
+		s.apply(s.remove("order", "o1"))
+		require.Empty(t, w.held(), "it was known from a listing alone")
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -24,6 +25,7 @@ func (s *shop) stocked() map[string]string {
 	}
 	s.put("stock_level", "s1", 1)
 	s.reconcile(birp.ReconcileOptions{})
+	s.reconcile(birp.ReconcileOptions{}) // It repeats the import's listing, in case a row moved.
 	require.Equal(s.w.t, s.truth(), s.w.held())
 	return s.w.held()
 }
@@ -78,6 +80,8 @@ func TestRunReconcilesAtStartAndAtIntervals(t *testing.T) {
 
 func TestRowListedBeforeADeletionDoesNotReviveTheRecord(t *testing.T) {
 	eachShop(t, func(t *testing.T, w *world, s *shop) {
+		s.resources = []birp.Resource{birp.Order}
+		s = s.replica(birp.ReceiverConfig{}, func(a *birp.Account) { a.TrustAPI = true }) // The listing is then the first request.
 		s.apply(s.put("order", "o2", 1))
 		s.put("order", "o1", 1)
 		paused, resume := s.pauseReply()
@@ -108,7 +112,7 @@ func TestListingThatFailsHalfWayDeletesNothing(t *testing.T) {
 	eachShop(t, func(t *testing.T, w *world, s *shop) {
 		held := s.stocked()
 		s.remove("product", "p5")
-		s.vendor.Inject(birptest.Fault{Kind: birptest.CutBody, Path: "/products", Skip: 1})
+		s.vendor.Inject(birptest.Fault{Kind: birptest.CutBody, Path: "/products", Skip: 2})
 		require.ErrorContains(t, s.Reconcile(t.Context(), "a", full), "cut off")
 		w.drain(s)
 		require.Equal(t, held, w.held())
@@ -228,4 +232,163 @@ func TestUnreadableRowFailsTheReconcileButHidesNoOther(t *testing.T) {
 		delete(want, "product/p3")
 		require.Equal(t, want, w.held())
 	})
+}
+
+// seed makes n records with no events, whose ids are prefix and a number.
+func (s *shop) seed(resource, prefix string, n int) {
+	require.NoError(s.w.t, s.vendor.Seed(resource, n, func(i int) (string, any) { return fmt.Sprint(prefix, i), item{N: i} }))
+}
+
+// reconcileCutOff fails every request for products after the first 14, and reports whether the reconcile ended.
+func (s *shop) reconcileCutOff() bool {
+	s.vendor.Inject(birptest.Fault{Kind: birptest.ServerError, Path: "/products", Skip: 14, Times: -1})
+	defer s.vendor.ClearFaults()
+	err := s.Reconcile(s.w.t.Context(), "a", birp.ReconcileOptions{})
+	s.w.drain(s)
+	return err == nil
+}
+
+func TestImportThatIsCutOffGetsFurtherEachRun(t *testing.T) {
+	eachShop(t, func(t *testing.T, w *world, s *shop) {
+		s.seed("product", "p", 60)
+		s.seed("order", "o", 1)
+		for _, want := range []int{28, 54} {
+			require.False(t, s.replica(birp.ReceiverConfig{}, nil).reconcileCutOff())
+			require.Len(t, w.held(), want, "the order waits for the products")
+		}
+		require.True(t, s.reconcileCutOff())
+		require.Equal(t, s.truth(), w.held())
+	})
+}
+
+func TestFullReconcileAfterACutOffListsEveryRecord(t *testing.T) {
+	eachShop(t, func(t *testing.T, w *world, s *shop) {
+		s.seed("product", "p", 40)
+		require.False(t, s.reconcileCutOff())
+		s.remove("product", "p0")
+		s.reconcile(full)
+		require.Equal(t, s.truth(), w.held())
+	})
+}
+
+func TestExpiredCursorRestartsTheListing(t *testing.T) {
+	eachShop(t, func(t *testing.T, w *world, s *shop) {
+		s.seed("product", "p", 40)
+		require.False(t, s.reconcileCutOff())
+		s.vendor.Inject(birptest.Fault{Kind: birptest.ServerError, Status: 400, Path: "/products", Skip: 1})
+		s.reconcile(birp.ReconcileOptions{})
+		require.Equal(t, s.truth(), w.held())
+	})
+}
+
+func TestRowThatOffsetPagingSkippedIsFoundByTheNextReconcile(t *testing.T) {
+	eachWorld(t, func(t *testing.T, w *world) {
+		s := newShopWith(w, birptest.Config{OffsetPaging: true}).replica(birp.ReceiverConfig{}, nil)
+		for _, prefix := range []string{"first import ", "after an outage "} {
+			for n := range 7 {
+				s.put("product", fmt.Sprint(prefix, n), n)
+				w.clock.Advance(10 * time.Minute)
+			}
+			var deletion birptest.Event
+			s.reconcile(birp.ReconcileOptions{Progress: func(p birp.ReconcileProgress) {
+				if p.Resource == birp.Product && p.Listed == 2 {
+					deletion = s.remove("product", prefix+"0")
+				}
+			}})
+			s.apply(deletion)
+			require.Len(t, w.held(), len(s.truth())-1)
+			s.reconcile(birp.ReconcileOptions{})
+			require.Equal(t, s.truth(), w.held())
+		}
+	})
+}
+
+func TestOnlyProductIsReplacedWhileAnotherResourceMatches(t *testing.T) {
+	eachShop(t, func(t *testing.T, w *world, s *shop) {
+		s.apply(s.put("order", "o1", 1), s.put("product", "old", 1))
+		s.remove("product", "old")
+		s.put("product", "new", 2)
+		s.reconcile(full)
+		require.Equal(t, map[string]string{"order/o1": "1", "product/new": "2"}, w.held())
+	})
+}
+
+func TestEmptyListingOfManyRecordsNeedsTrustInThatResource(t *testing.T) {
+	eachShop(t, func(t *testing.T, w *world, s *shop) {
+		s.seed("product", "p", 17)
+		s.seed("order", "o", 16)
+		s.seed("stock_level", "s", 1)
+		s.reconcile(full)
+		for _, resource := range []string{"product", "order"} {
+			for id := range s.vendor.Records(resource) {
+				s.remove(resource, id)
+			}
+		}
+		err := s.Reconcile(t.Context(), "a", birp.ReconcileOptions{Full: true, Trust: []birp.Resource{birp.StockLevel}})
+		require.ErrorIs(t, err, birp.ErrUntrusted)
+		w.drain(s)
+		require.Len(t, w.held(), 18)
+		s.reconcile(birp.ReconcileOptions{Full: true, Trust: []birp.Resource{birp.Product}})
+		require.Equal(t, s.truth(), w.held())
+	})
+}
+
+func TestPlanWritesNothingAndListsWhatTheReconcileDoes(t *testing.T) {
+	eachShop(t, func(t *testing.T, w *world, s *shop) {
+		s.stocked()
+		s.apply(s.put("order", "o1", 1), s.put("order", "o2", 1))
+		s.put("product", "p1", 9)
+		s.put("order", "o3", 1)
+		s.put("stock_level", "s1", 9)
+		s.remove("product", "p2")
+		s.remove("order", "o1")
+		saves := []birp.Change{{Resource: birp.Product, ID: "p1"}, {Resource: birp.StockLevel, ID: "s1"}, {Resource: birp.Order, ID: "o3"}}
+		removals := []birp.Change{{Resource: birp.Order, ID: "o1", Remove: true}, {Resource: birp.Product, ID: "p2", Remove: true}}
+
+		for _, table := range w.sdkTables() {
+			w.forbidWrites(table)
+		}
+		plan := func(opts birp.ReconcileOptions) (changes []birp.Change) {
+			for change, err := range s.Plan(t.Context(), "a", opts) {
+				require.NoError(t, err)
+				changes = append(changes, change)
+			}
+			return changes
+		}
+		require.Equal(t, slices.Concat(saves, removals), plan(full))
+		require.Subset(t, plan(birp.ReconcileOptions{}), saves)
+		require.NotContains(t, plan(birp.ReconcileOptions{}), removals[1], "a quick listing finds no deletion")
+		for range s.Plan(t.Context(), "a", full) {
+			break
+		}
+		require.ErrorContains(t, s.Reconcile(t.Context(), "a", full), "forbidden")
+
+		w.exec(`INSERT INTO effects VALUES ('writes are allowed')`)
+		calls := s.calls.Load()
+		s.reconcile(full)
+		require.Equal(t, s.truth(), w.held())
+		require.EqualValues(t, 5, s.calls.Load()-calls)
+		require.Empty(t, plan(full))
+	})
+}
+
+func (w *world) sdkTables() []string {
+	if w.d.IsPostgres() {
+		return w.column(`SELECT tablename FROM pg_tables WHERE schemaname = current_schema() AND tablename LIKE 'oncekit%'`)
+	}
+	return w.column(`SELECT name FROM sqlite_schema WHERE type = 'table' AND name LIKE 'oncekit%'`)
+}
+
+// forbidWrites fails every write to a table for as long as there are no effects.
+func (w *world) forbidWrites(table string) {
+	if w.d.IsPostgres() {
+		w.exec(`CREATE OR REPLACE FUNCTION forbid() RETURNS trigger LANGUAGE plpgsql AS
+			'BEGIN IF NOT EXISTS (SELECT FROM effects) THEN RAISE ''forbidden''; END IF; RETURN NULL; END'`)
+		w.exec(`CREATE TRIGGER forbid AFTER INSERT OR UPDATE OR DELETE ON ` + table + ` EXECUTE FUNCTION forbid()`)
+		return
+	}
+	for _, write := range []string{"INSERT", "UPDATE", "DELETE"} {
+		w.exec(fmt.Sprintf(`CREATE TRIGGER forbid_%s_%s AFTER %[1]s ON %[2]s WHEN NOT EXISTS (SELECT 1 FROM effects)
+			BEGIN SELECT RAISE(ABORT, 'forbidden'); END`, write, table))
+	}
 }

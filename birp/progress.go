@@ -1,0 +1,79 @@
+package birp
+
+import (
+	"context"
+	"net/url"
+	"time"
+
+	"github.com/oncekit/oncekit/internal/inbox"
+	"github.com/oncekit/oncekit/internal/wire"
+)
+
+// overlap is how far back of the newest row a quick listing starts, for changes
+// that BIRP commits later than it stamps them.
+const overlap = 5 * time.Minute
+
+// progress is what is stored of an account's reconciles.
+type progress map[Resource]checkpoint
+
+type checkpoint struct {
+	// Since is the updated_since of the next quick listing, in BIRP's time.
+	Since time.Time `json:"since,omitzero"`
+	// Full is when the last complete listing began, in ours.
+	Full time.Time `json:"full,omitzero"`
+	// Repeat is set while the next listing covers the same rows as the last.
+	Repeat bool `json:"repeat,omitzero"`
+	// CutOff is where a listing that has not ended stands.
+	CutOff *position `json:"cut_off,omitzero"`
+}
+
+// position is how far one listing has come.
+type position struct {
+	// Since is its updated_since, or zero if it is full.
+	Since time.Time `json:"since,omitzero"`
+	Began time.Time `json:"began"`
+	// Next is the query of its next page.
+	Next url.Values `json:"next,omitzero"`
+	// Newest is the latest updated_at among its rows, and Changed whether any differed.
+	Newest  time.Time `json:"newest,omitzero"`
+	Changed bool      `json:"changed,omitzero"`
+}
+
+func (c checkpoint) listedBefore() bool { return c.Repeat || !c.Full.IsZero() || !c.Since.IsZero() }
+
+// after returns the checkpoint that follows a listing which has ended at p.
+//
+// If BIRP pages by offset, a row that moves makes a listing skip another. So one
+// that had several pages and found something is made once more.
+func (c checkpoint) after(p position, paged, complete bool, now time.Time) checkpoint {
+	next := checkpoint{Since: c.Since, Full: c.Full, Repeat: paged && p.Changed && !c.Repeat}
+	if next.Repeat {
+		return next
+	}
+	if complete {
+		next.Full = p.Began
+	}
+	if !p.Newest.IsZero() {
+		// A time in the future would hide every change until then.
+		newest := p.Newest
+		if newest.After(now) {
+			newest = now
+		}
+		// A row may have changed behind the listing for as long as it ran.
+		next.Since = newest.Add(-now.Sub(p.Began) - overlap).UTC()
+	}
+	return next
+}
+
+func loadProgress(r *inbox.Recovery) (progress, error) {
+	p := progress{}
+	return p, wire.Load([]byte(r.Progress), &p)
+}
+
+func (p progress) save(ctx context.Context, r *inbox.Recovery, items []inbox.Item, revive bool) error {
+	data, err := wire.Save(&p)
+	if err != nil {
+		return err
+	}
+	return r.Store(ctx, items, string(data), revive)
+}
