@@ -32,14 +32,17 @@ func TestBIRPHelpersEndEqualToTheVendor(t *testing.T) {
 func TestBIRPReceiversEndEqualToTheVendor(t *testing.T) {
 	all := birpHistories(withFailures)
 	checkReceivers(t, []string{"records revived", "steps applied once", "replies raced"}, func(s *stage, db *database) {
-		h := all.Draw(s.t, "history")
-		v := newBIRPVendor(s, h.Setup)
-		play(s, v, newBIRPReceivers(v, db, h.Setup.Witness), h.Rounds, s.mustEqual)
+		playBIRPReceivers(s, db, all.Draw(s.t, "history"))
 	})
 }
 
+func playBIRPReceivers(s *stage, db *database, h birpHistory) {
+	v := newBIRPVendor(s, h.Setup)
+	play(s, v, newBIRPReceivers(v, db, h.Setup.Witness), h.Rounds, s.mustEqual)
+}
+
 func (v *birpVendor) client(via *http.Client) *birp.Client {
-	client, err := birp.NewClient(birp.Config{APIKey: v.APIKey, BaseURL: v.URL, HTTPClient: via, Clock: v.clock, Retry: briefRetries})
+	client, err := birp.NewClient(birp.Config{APIKey: v.APIKey, BaseURL: v.URL, HTTPClient: via, Clock: birptest.NewClock(epoch), Retry: briefRetries})
 	require.NoError(v.t, err)
 	return client
 }
@@ -112,6 +115,14 @@ func (m birpMemory) hold(resource birp.Resource, id string, raw json.RawMessage)
 	}
 }
 
+func (m birpMemory) state() state {
+	facts := state{}
+	for name, raw := range m.held {
+		facts[name] = content([]byte(raw))
+	}
+	return facts
+}
+
 // birpHelpers uses Marks alone: it does not even skip repeats by id.
 type birpHelpers struct{ birpMemory }
 
@@ -127,7 +138,7 @@ func (h *birpHelpers) admit(ctx context.Context, e birp.Event) {
 	switch {
 	case d.Unsure:
 		h.seen.add("unsure events")
-		h.recordRead(e.Resource, h.read(ctx, e.Resource, e.RecordID))
+		h.settle(ctx, e)
 	case !d.Apply:
 		h.seen.add("stale events skipped")
 	case e.Kind == birp.KindDeletion:
@@ -135,6 +146,19 @@ func (h *birpHelpers) admit(ctx context.Context, e birp.Event) {
 	default:
 		h.hold(e.Resource, e.RecordID, e.Data)
 	}
+}
+
+// settle overrides a refused 404, since the path and the key are known to be right.
+func (h *birpHelpers) settle(ctx context.Context, e birp.Event) {
+	edit(h.memory, birp.OrderKey(e), func(marks *birp.Marks) {
+		raw, err := marks.Settle(ctx, h.client, e.Resource, e.RecordID)
+		if errors.Is(err, birp.ErrNotFound) {
+			marks.RecordRead(nil, time.Time{})
+		} else {
+			require.NoError(h.t, err)
+		}
+		h.hold(e.Resource, e.RecordID, raw)
+	})
 }
 
 func (h *birpHelpers) recordRead(resource birp.Resource, r birpRecord) {
@@ -160,7 +184,7 @@ func newBIRPReceivers(v *birpVendor, db *database, w witness) *birpReceivers {
 	r, client := &birpReceivers{witness: w, steps: state{}}, v.client(nil)
 	handlers := birp.HandleRecords(
 		func(ctx context.Context, tx *sql.Tx, record birp.Record[struct{}]) error {
-			return r.write(ctx, tx, state{recordFact(record.Resource, record.ID): string(record.Raw)})
+			return r.write(ctx, tx, state{recordFact(record.Resource, record.ID): content(record.Raw)})
 		},
 		func(ctx context.Context, tx *sql.Tx, d birp.Deletion) error {
 			return r.write(ctx, tx, state{recordFact(d.Resource, d.ID): ""})

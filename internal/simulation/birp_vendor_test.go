@@ -1,8 +1,9 @@
 package simulation
 
 import (
+	"encoding/json"
 	"net/http"
-	"path"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -34,13 +35,23 @@ type birpSetup struct {
 	Witness      witness
 	WholeSeconds bool
 	PageSize     int
+	// CoarseAPI gives whole seconds in reads and lists only.
+	CoarseAPI bool
+	// SkewMillis is how far updated_at runs ahead of occurred_at.
+	SkewMillis int
 }
 
 type birpChange struct{ Kind, Resource, ID string }
 
-func birpHistories(s scope) *rapid.Generator[history[birpSetup, birpChange]] {
+type birpHistory = history[birpSetup, birpChange]
+
+func birpHistories(s scope) *rapid.Generator[birpHistory] {
 	setup := func(t *rapid.T) birpSetup {
-		return birpSetup{oneOf(t, anchored, anchored, anchored, anchored, unvouched, trusting), coin(t), oneOf(t, 100, 1, 2)}
+		setup := birpSetup{Witness: oneOf(t, anchored, anchored, anchored, anchored, unvouched, trusting), WholeSeconds: coin(t), PageSize: oneOf(t, 100, 1, 2)}
+		if s != deliveriesOnly { // BIRP's own rules do not claim to bear these.
+			setup.CoarseAPI, setup.SkewMillis = coin(t), oneOf(t, 0, 5000, -5000, 700)
+		}
+		return setup
 	}
 	return histories(s, setup, func(t *rapid.T, _ network) birpChange {
 		return birpChange{
@@ -60,6 +71,10 @@ type birpVendor struct {
 
 func newBIRPVendor(s *stage, setup birpSetup) *birpVendor {
 	config := birptest.Config{Clock: s.clock, PageSize: setup.PageSize, OnReply: s.onReply}
+	config.Skew = time.Duration(setup.SkewMillis) * time.Millisecond
+	if setup.CoarseAPI {
+		config.APIPrecision = time.Second
+	}
 	if setup.WholeSeconds {
 		config.Precision = time.Second
 	}
@@ -73,13 +88,30 @@ func newBIRPVendor(s *stage, setup birpSetup) *birpVendor {
 	return v
 }
 
-// change creates the record if there is none to act on. During the read of a
-// record it acts on that one.
-func (v *birpVendor) change(c birpChange, during *http.Request) (lost bool) {
-	if during != nil {
-		if list, id := path.Split(during.URL.Path); list != "/" && id != anchor {
-			c.Resource, c.ID = birpResources[strings.TrimSuffix(list, "/")], id
-		}
+// target returns the record that an event is about, unless that is an anchor.
+func (v *birpVendor) target(m *message) (resource, id string, ok bool) {
+	if m == nil {
+		return "", "", false
+	}
+	var event struct {
+		Type string
+		Data struct{ ID string }
+	}
+	assert.NoError(v.t, json.Unmarshal(m.body, &event))
+	resource, _, _ = strings.Cut(event.Type, ".")
+	return resource, event.Data.ID, event.Data.ID != anchor
+}
+
+func (v *birpVendor) concerns(r *http.Request, aim *message) bool {
+	resource, id, aimed := v.target(aim)
+	list := strings.TrimSuffix(r.URL.Path, "/"+id)
+	return !aimed || birpResources[list] == resource
+}
+
+// change creates the record if there is none to act on.
+func (v *birpVendor) change(c birpChange, aim *message) (lost bool) {
+	if resource, id, aimed := v.target(aim); aimed {
+		c.Resource, c.ID = resource, id
 	}
 	v.changes++ // It makes each value new, so that a stale one shows.
 	name, value := recordFact(c.Resource, c.ID), map[string]string{"version": strconv.Itoa(v.changes)}
@@ -110,11 +142,17 @@ func (v *birpVendor) take() (events []message) {
 
 func recordFact[R ~string](resource R, id string) string { return string(resource) + " " + id }
 
+var fraction = regexp.MustCompile(`\.\d+Z"`)
+
+// content leaves out the fraction of updated_at, which the API may not give. No two
+// states of a record differ in that alone.
+func content(record json.RawMessage) string { return fraction.ReplaceAllString(string(record), `Z"`) }
+
 func (v *birpVendor) state() state {
 	facts := state{}
 	for _, resource := range birpResources {
 		for id, record := range v.Records(resource) {
-			facts[recordFact(resource, id)] = string(record)
+			facts[recordFact(resource, id)] = content(record)
 		}
 	}
 	return facts

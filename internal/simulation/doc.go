@@ -7,6 +7,8 @@
 //
 // PostgreSQL runs if ONCEKIT_TEST_POSTGRES is set. The histories are the same
 // on every run, and -rapid.seed=N gives others. A failure prints its shrunk
-// history. A seed does not fix the scheduling of goroutines or the jitter of
-// waits, so a receiver's or client's failure may take -count to show again.
+// history. A seed fixes all that the vendors and the network do, and every
+// attempt of a DOOLAE call. It does not fix the order in which a receiver's
+// goroutines work, and so which handler or request meets an armed fault: a
+// receiver's failure may take -count to show again.
 package simulation

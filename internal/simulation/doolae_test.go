@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
-	"slices"
 	"strconv"
 	"sync/atomic"
 	"testing"
@@ -16,6 +15,7 @@ import (
 
 	"github.com/oncekit/oncekit/doolae"
 	"github.com/oncekit/oncekit/doolae/doolaetest"
+	"github.com/oncekit/oncekit/internal/timing"
 )
 
 func TestDOOLAEOperationRunsAtMostOnceAndAsReported(t *testing.T) {
@@ -25,20 +25,22 @@ func TestDOOLAEOperationRunsAtMostOnceAndAsReported(t *testing.T) {
 		"calls answered by a replay", "calls that moved to a successor key", "unknown outcomes that had run",
 	}
 	check(t, size{quick: 300, long: 10_000}, expected, func(t *rapid.T, seen *tally) {
-		op := all.Draw(t, "operation")
-		j := newJob(newStage(t, seen), op)
-		for _, c := range op.Calls {
-			j.call(c)
-		}
-		if op.Persists {
-			// The first may meet a stored refusal, which frees the second to use a new key.
-			j.call(call{})
-			j.call(call{})
-			require.NotEmpty(t, j.created, "it did not succeed although the faults had ended")
-		}
-		j.server.Close() // A request that its caller gave up on has now ended too.
-		j.verify()
+		playOperation(newStage(t, seen), all.Draw(t, "operation"))
 	})
+}
+
+func playOperation(s *stage, op operation) {
+	timing.SeedJitter(op.Jitter)
+	j := newJob(s, op)
+	for _, c := range op.Calls {
+		j.call(c)
+	}
+	if op.Persists {
+		// The first may meet a stored refusal, which frees the second to use a new key.
+		j.call(call{})
+		j.call(call{})
+		require.NotEmpty(s.t, j.created, "it did not succeed although the faults had ended")
+	}
 }
 
 // operation is one write that a caller wants done, and its calls for it. They
@@ -50,6 +52,8 @@ type operation struct {
 	Calls  []call
 	// Persists goes on calling once the faults have ended.
 	Persists bool
+	// Jitter seeds that of the waits.
+	Jitter uint64
 }
 
 func (op operation) GoString() string { return describe(op) }
@@ -89,7 +93,7 @@ func drawOperation(t *rapid.T) operation {
 	})
 	return operation{
 		oneOf(t, doolaetest.Notifications, doolaetest.Messages, doolaetest.Bills), coin(t),
-		rapid.SliceOfN(calls, 1, 6).Draw(t, ""), coin(t),
+		rapid.SliceOfN(calls, 1, 6).Draw(t, ""), coin(t), rapid.Uint64().Draw(t, ""),
 	}
 }
 
@@ -160,6 +164,7 @@ func (j *job) call(c call) {
 			j.seen.add(what)
 		}
 	}
+	j.record(err == nil, errors.Is(err, doolae.ErrNoWork), errors.Is(err, context.Canceled), response.Replayed, len(j.server.Requests()), len(j.records()))
 	j.conclude(object, err)
 	j.verify()
 }
@@ -183,11 +188,10 @@ func (j *job) send(c call, opts []doolae.CallOption) (doolae.Object, error) {
 	j.cancellation.Store(moments)
 
 	policy := doolae.RetryPolicy{MaxAttempts: c.MaxAttempts, Timeout: time.Duration(c.BudgetSeconds) * time.Second}
-	if slices.ContainsFunc(c.Faults, func(f requestFault) bool { return f.Kind == doolaetest.Hang || f.Kind == doolaetest.HangAfterCommit }) {
-		// This is real time. If it also ends a healthy attempt, that is one more fault.
-		policy.AttemptTimeout = 5 * time.Millisecond
-	}
-	client, err := doolae.NewClient(doolae.Config{APIKey: j.server.APIKey, BaseURL: j.server.URL, Clock: j.clock, Retry: policy, Limiter: moments})
+	client, err := doolae.NewClient(doolae.Config{
+		APIKey: j.server.APIKey, BaseURL: j.server.URL, HTTPClient: &http.Client{Transport: direct{j.server}},
+		Clock: j.clock, Retry: policy, Limiter: moments,
+	})
 	require.NoError(j.t, err)
 
 	fields := map[string]string{"try": strconv.Itoa(j.try)}

@@ -31,15 +31,16 @@ func TestDoorloomHelpersEndEqualToTheVendor(t *testing.T) {
 
 func TestDoorloomReceiversEndEqualToTheVendor(t *testing.T) {
 	all := doorloomHistories(withFailures)
-	checkReceivers(t, doorloomExpected, func(s *stage, db *database) {
-		h := all.Draw(s.t, "history")
-		v := newDoorloomVendor(s, h.Setup)
-		play(s, v, newDoorloomReceivers(v, db), h.Rounds, s.mustEqual)
-	})
+	checkReceivers(t, doorloomExpected, func(s *stage, db *database) { playDoorloomReceivers(s, db, all.Draw(s.t, "history")) })
+}
+
+func playDoorloomReceivers(s *stage, db *database, h doorloomHistory) {
+	v := newDoorloomVendor(s, h.Setup)
+	play(s, v, newDoorloomReceivers(v, db), h.Rounds, s.mustEqual)
 }
 
 func (v *doorloomVendor) client(via *http.Client) *doorloom.Client {
-	client, err := doorloom.NewClient(doorloom.Config{APIKey: v.APIKey, BaseURL: v.URL, HTTPClient: via, Clock: v.clock, Retry: briefRetries})
+	client, err := doorloom.NewClient(doorloom.Config{APIKey: v.APIKey, BaseURL: v.URL, HTTPClient: via, Clock: doorloomtest.NewClock(epoch), Retry: briefRetries})
 	require.NoError(v.t, err)
 	return client
 }

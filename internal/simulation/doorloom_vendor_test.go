@@ -28,7 +28,9 @@ type doorloomChange struct {
 	Pick int
 }
 
-func doorloomHistories(s scope) *rapid.Generator[history[doorloomSetup, doorloomChange]] {
+type doorloomHistory = history[doorloomSetup, doorloomChange]
+
+func doorloomHistories(s scope) *rapid.Generator[doorloomHistory] {
 	setup := func(t *rapid.T) doorloomSetup {
 		return doorloomSetup{oneOf(t, doorloomtest.ListEmpty, doorloomtest.ListOmitted, doorloomtest.ListWhole), oneOf(t, 200, 1, 3)}
 	}
@@ -69,7 +71,9 @@ func newDoorloomVendor(s *stage, setup doorloomSetup) *doorloomVendor {
 
 func night(n int) string { return epoch.AddDate(0, 0, 28+n).Format(time.DateOnly) }
 
-func (v *doorloomVendor) change(c doorloomChange, _ *http.Request) (lost bool) {
+func (*doorloomVendor) concerns(*http.Request, *message) bool { return true }
+
+func (v *doorloomVendor) change(c doorloomChange, _ *message) (lost bool) {
 	v.changes++ // It makes each value new, so that a stale one shows.
 	from, to, checkOut := night(c.From), night(c.From+c.Nights-1), night(c.From+c.Nights)
 	var err error

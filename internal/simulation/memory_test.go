@@ -3,8 +3,10 @@ package simulation
 import (
 	"context"
 	"encoding/json"
+	"io"
 	"net/http"
 	"net/http/httptest"
+	"testing/iotest"
 
 	"github.com/stretchr/testify/require"
 )
@@ -49,11 +51,31 @@ func edit[T any](m *memory, key string, change func(*T)) {
 	m.stored[key] = data
 }
 
-// direct calls a fake on the caller's goroutine, which spares a connection for each history.
+// direct calls a fake on the caller's goroutine, so that no network or timer has a
+// part in the outcome. A request that hangs ends at once, as one that is dropped does.
 type direct struct{ http.Handler }
 
-func (d direct) RoundTrip(r *http.Request) (*http.Response, error) {
+func (d direct) RoundTrip(r *http.Request) (resp *http.Response, err error) {
+	if err := r.Context().Err(); err != nil {
+		return nil, err
+	}
+	defer func() {
+		if cause := recover(); cause == http.ErrAbortHandler { //nolint:errorlint // It is a panic's value.
+			err = io.ErrUnexpectedEOF
+		} else if cause != nil {
+			panic(cause)
+		}
+	}()
+	impatient, giveUp := context.WithCancel(r.Context())
+	giveUp()
 	reply := httptest.NewRecorder()
-	d.ServeHTTP(reply, r)
-	return reply.Result(), nil
+	d.ServeHTTP(reply, r.WithContext(impatient))
+	if err := r.Context().Err(); err != nil {
+		return nil, err
+	}
+	resp = reply.Result()
+	if resp.ContentLength > int64(reply.Body.Len()) {
+		resp.Body = io.NopCloser(io.MultiReader(resp.Body, iotest.ErrReader(io.ErrUnexpectedEOF)))
+	}
+	return resp, nil
 }

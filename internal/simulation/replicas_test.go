@@ -26,7 +26,8 @@ var (
 	// receiverOptions allow more attempts than a history has failures, so that a
 	// parked event is a fault. The two vendors share the type.
 	receiverOptions = doorloom.ReceiverOptions{MaxAttempts: 1000}
-	// briefRetries keep a client's waits, which move the clock, from undoing ties.
+	// briefRetries give up soon. A client waits on a clock of its own, since how often it
+	// does depends on scheduling, and must not move the vendor's time.
 	briefRetries = doorloom.RetryPolicy{MaxAttempts: 3, MinWait: time.Microsecond}
 )
 
@@ -36,22 +37,28 @@ type database struct {
 	accounts int
 }
 
+func newDatabase(t *testing.T, d testdb.Database) *database {
+	t.Helper()
+	db := &database{pools: [2]*sql.DB{d.Open(t), d.Open(t)}}
+	for _, pool := range db.pools {
+		pool.SetMaxIdleConns(8)
+	}
+	for _, statement := range []string{
+		`CREATE TABLE facts (account TEXT, name TEXT, value TEXT NOT NULL, PRIMARY KEY (account, name))`,
+		`CREATE TABLE effects (account TEXT, name TEXT, times INTEGER NOT NULL, PRIMARY KEY (account, name))`,
+	} {
+		_, err := db.pools[0].ExecContext(t.Context(), statement)
+		require.NoError(t, err)
+	}
+	return db
+}
+
 // checkReceivers runs property on SQLite and on PostgreSQL.
 func checkReceivers(t *testing.T, expected []string, property func(*stage, *database)) {
 	t.Helper()
 	expected = append(expected, "events repeated", "events lost", "outages", "restarts", "handler errors", "handler panics")
 	testdb.Each(t, func(t *testing.T, d testdb.Database) {
-		db := &database{pools: [2]*sql.DB{d.Open(t), d.Open(t)}}
-		for _, pool := range db.pools {
-			pool.SetMaxIdleConns(8)
-		}
-		for _, statement := range []string{
-			`CREATE TABLE facts (account TEXT, name TEXT, value TEXT NOT NULL, PRIMARY KEY (account, name))`,
-			`CREATE TABLE effects (account TEXT, name TEXT, times INTEGER NOT NULL, PRIMARY KEY (account, name))`,
-		} {
-			_, err := db.pools[0].ExecContext(t.Context(), statement)
-			require.NoError(t, err)
-		}
+		db := newDatabase(t, d)
 		n := size{quick: 100, long: 2000}
 		if d.IsPostgres() {
 			n = size{quick: 30, long: 300}
@@ -119,7 +126,7 @@ func (r *replicas[R]) overtake(replica int, deliver func()) (wait func()) {
 			steady, last = 0, pending
 		}
 		if steady == 4 {
-			r.seen.add("replies overtaken by the other replica")
+			r.seen.add("races that the other replica applied")
 			break
 		}
 		time.Sleep(time.Millisecond)

@@ -2,9 +2,11 @@ package simulation
 
 import (
 	"context"
+	"fmt"
 	"math/rand/v2"
 	"net/http"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -24,8 +26,10 @@ type message struct {
 
 // vendor is a fake. It uses none of the SDK.
 type vendor[C any] interface {
-	// change reports whether it lost an event. A race passes the request that it meets.
-	change(c C, during *http.Request) (lost bool)
+	// change reports whether it lost an event. A race passes the event that it aims at.
+	change(c C, aim *message) (lost bool)
+	// concerns reports whether a change with this aim can make the reply to r stale.
+	concerns(r *http.Request, aim *message) bool
 	// take hands over the events that wait to go out.
 	take() []message
 	state() state
@@ -58,8 +62,16 @@ type stage struct {
 	t     *rapid.T
 	seen  *tally
 	clock *fake.Clock
-	// armed is the race that the next reply meets.
-	armed atomic.Pointer[func(*http.Request)]
+	// armed is the race that waits for a reply.
+	armed atomic.Pointer[trap]
+	// transcript is what the seed alone decides: all but the SDK's own scheduling.
+	transcript []string
+}
+
+// trap is sprung by the first reply that it concerns.
+type trap struct {
+	concerns func(*http.Request) bool
+	spring   func()
 }
 
 func newStage(t *rapid.T, seen *tally) *stage {
@@ -67,9 +79,14 @@ func newStage(t *rapid.T, seen *tally) *stage {
 }
 
 func (s *stage) onReply(r *http.Request) {
-	if run := s.armed.Swap(nil); run != nil {
-		(*run)(r)
+	if t := s.armed.Load(); t != nil && t.concerns(r) && s.armed.CompareAndSwap(t, nil) {
+		s.seen.add("replies raced")
+		t.spring()
 	}
+}
+
+func (s *stage) record(what ...any) {
+	s.transcript = append(s.transcript, fmt.Sprintln(s.clock.Now().Sub(epoch), what))
 }
 
 // world is the network between a vendor and a mirror.
@@ -110,6 +127,7 @@ func play[C any](s *stage, v vendor[C], m mirror, rounds []round[C], compare fun
 // mustEqual is the comparison for a mirror that has to be right.
 func (s *stage) mustEqual(when string, want, got state) {
 	require.Equal(s.t, want, got, when)
+	s.record(when, got)
 	s.seen.add(when)
 }
 
@@ -145,9 +163,10 @@ func (w *world[C]) act(a act[C]) {
 	}
 }
 
-func (w *world[C]) change(c timed[C], during *http.Request) {
+func (w *world[C]) change(c timed[C], aim *message) {
 	w.clock.Advance(time.Duration(c.AfterMillis) * time.Millisecond)
-	w.lost = w.vendor.change(c.What, during) || w.lost
+	w.lost = w.vendor.change(c.What, aim) || w.lost
+	w.record("change", c.What)
 	if !c.Withheld {
 		w.send()
 	}
@@ -169,6 +188,7 @@ func (w *world[C]) pick(n int) (m message, ok bool) {
 func (w *world[C]) deliver(replica int, m message) {
 	w.mirror.accept(replica, m)
 	w.delivered = append(w.delivered, m)
+	w.record("deliver", replica, strings.ReplaceAll(string(m.body), m.id, ""))
 	w.seen.add("events delivered")
 }
 
@@ -183,32 +203,44 @@ func (w *world[C]) deliverFrom(index, replica int) {
 // patience ends work that is stuck.
 const patience = 2 * time.Minute
 
-// work runs a job that the armed faults may fail. Its first reply meets r.
+// work runs a job that the armed faults may fail. The race aims at the event that was
+// delivered last. It meets the first reply that concerns that, or else follows the
+// job, so that the history is the same whichever requests the SDK makes first.
 func (w *world[C]) work(replica int, r *race[C], job func(context.Context, int) error) {
 	ctx, stop := context.WithTimeout(w.t.Context(), patience)
 	defer stop()
 	finished := make(chan func(), 1)
 	if r != nil {
-		w.armed.Store(new(func(request *http.Request) { finished <- w.race(r, request, 1-replica, stop) }))
+		var aim *message
+		if last, ok := recent(w.delivered, 0); ok {
+			aim = &last
+		}
+		w.armed.Store(&trap{
+			concerns: func(request *http.Request) bool { return w.vendor.concerns(request, aim) },
+			spring:   func() { finished <- w.race(r, aim, 1-replica, stop) },
+		})
 	}
 	if job(ctx, replica) != nil {
 		w.seen.add("jobs that failed")
 	}
-	if r != nil && w.armed.Swap(nil) == nil {
-		(<-finished)()
-		if r.Stop {
-			w.mirror.(fallible).restart(replica)
-		}
-	}
 	require.NotErrorIs(w.t, ctx.Err(), context.DeadlineExceeded, "the work is stuck")
+	if r == nil {
+		return
+	}
+	if unsprung := w.armed.Swap(nil); unsprung != nil {
+		unsprung.spring()
+	}
+	(<-finished)()
+	if r.Stop {
+		w.mirror.(fallible).restart(replica)
+	}
 }
 
-// race runs on the server's goroutine, while that of the history waits in work.
-func (w *world[C]) race(r *race[C], request *http.Request, other int, stop func()) (wait func()) {
-	w.seen.add("replies raced")
+// race may run on the server's goroutine, while that of the history waits in work.
+func (w *world[C]) race(r *race[C], aim *message, other int, stop func()) (wait func()) {
 	earlier := len(w.inFlight)
 	for _, c := range r.Changes {
-		w.change(c, request)
+		w.change(c, aim)
 	}
 	wait = func() {}
 	if r.Overtake {

@@ -4,7 +4,6 @@ package timing
 import (
 	"cmp"
 	"context"
-	"math/rand/v2"
 	"time"
 
 	"github.com/oncekit/oncekit/kit"
@@ -36,5 +35,5 @@ func Backoff(shortest, longest time.Duration, failures int) time.Duration {
 	for ; failures > 1 && wait < longest; failures-- {
 		wait += min(wait, longest-wait)
 	}
-	return wait - rand.N(wait/2+1) //nolint:gosec // Jitter needs no secrecy.
+	return wait - Jitter(wait/2)
 }
