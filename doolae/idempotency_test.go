@@ -104,7 +104,7 @@ func TestStored429MovesToASuccessorKeyAndARerunWalksTheSameChain(t *testing.T) {
 	assert.Equal(t, third, response.Key)
 	assert.True(t, response.Replayed)
 	assert.Equal(t, 1, r.notifications())
-	assert.Equal(t, 10*time.Second, r.clock.Now().Sub(firstOfOctober), "only the two fresh 429s are waited for")
+	assert.WithinRange(t, r.clock.Now(), firstOfOctober.Add(10*time.Second), firstOfOctober.Add(15*time.Second), "only the two fresh 429s are waited for")
 }
 
 func TestChainOfStored429sHasACap(t *testing.T) {

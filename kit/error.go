@@ -22,7 +22,8 @@ var (
 	ErrUnexpectedReply = errors.New("unexpected reply")
 	// ErrNotFound is a 404.
 	ErrNotFound = errors.New("not found")
-	// ErrRateLimited is a 429 that the call could not wait out.
+	// ErrRateLimited is a 429 that the call could not wait out, or a call that was not
+	// sent because an earlier reply's Retry-After still holds. See [Error.RetryAfter].
 	ErrRateLimited = errors.New("rate limited")
 )
 

@@ -6,9 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/http/httptrace"
 	"strings"
-	"sync/atomic"
 
 	"github.com/oncekit/oncekit/internal/wire"
 	"github.com/oncekit/oncekit/kit"
@@ -24,9 +22,8 @@ type attempt struct {
 	Reply
 	// err is set if there is no whole reply.
 	err error
-	// neverLeft is known only when the transport asked for a connection and got
-	// none. A transport that reports nothing may have sent anything.
-	neverLeft bool
+	// undelivered is set if the request provably did no work.
+	undelivered bool
 	// sends is above 1 when net/http resent the request by itself.
 	sends int
 }
@@ -52,21 +49,30 @@ func (t attempter) RoundTrip(req *http.Request) (*http.Response, error) {
 }
 
 func (t attempter) send(ctx context.Context, c *call, req *http.Request) (*http.Response, error) {
-	var seen struct {
-		asked, got atomic.Int32
-		trace      httptrace.ClientTrace
-	}
-	seen.trace.GetConn = func(string) { seen.asked.Add(1) }
-	seen.trace.GotConn = func(httptrace.GotConnInfo) { seen.got.Add(1) }
-	ctx, cancel := context.WithTimeout(httptrace.WithClientTrace(ctx, &seen.trace),
-		min(c.cfg.Retry.AttemptTimeout, c.remaining()))
+	ctx, cancel := context.WithTimeout(ctx, min(c.cfg.Retry.AttemptTimeout, c.remaining()))
 	defer cancel()
+	// A caller's own transport may look for the SDK's key, under which a resend is harmless.
+	_, direct := t.next.(*http.Transport)
+	guarded := c.isWrite() && c.req.Body == nil && (direct || c.key == "")
+	var stop context.CancelCauseFunc
+	if guarded {
+		ctx, stop = context.WithCancelCause(ctx)
+		defer stop(nil)
+	}
+	var seen sendWatch
+	req = req.WithContext(seen.watch(ctx, stop))
+	if guarded {
+		req.Header = hideKeys(req.Header)
+	}
 
-	resp, err := t.next.RoundTrip(req.WithContext(ctx))
-	c.last = attempt{err: err, sends: int(seen.got.Load())}
+	resp, err := t.next.RoundTrip(req)
+	c.last = attempt{err: err, sends: int(seen.sends.Load())}
 	if err != nil {
-		c.last.neverLeft = seen.asked.Load() > 0 && c.last.sends == 0
-		return nil, err
+		if errors.Is(context.Cause(ctx), errResendStopped) {
+			c.last.err = errResendStopped
+		}
+		c.last.undelivered = seen.undelivered(err)
+		return nil, c.last.err
 	}
 	c.last.Status, c.last.Header = resp.StatusCode, resp.Header
 	c.last.Replayed = strings.EqualFold(resp.Header.Get("Idempotent-Replayed"), "true")

@@ -32,8 +32,10 @@ type call struct {
 	// transient is set when the last attempt failed in a way that may pass.
 	transient bool
 	wait      time.Duration
-	// retryAfter is the wait that the vendor asks for.
-	retryAfter time.Duration
+	// retryAt is when the last reply asked for the next attempt, if it did.
+	retryAt time.Time
+	// plannedHold is the account's hold that wait has allowed for.
+	plannedHold *hold
 	// stopped is why the call ended between attempts.
 	stopped error
 }
@@ -65,7 +67,8 @@ func (c *call) run(ctx context.Context) error {
 	if err != nil {
 		return c.fail(fmt.Errorf("%w: %w", kit.ErrInvalidRequest, err))
 	}
-	if c.transient = true; c.prepare(req.Request) != nil {
+	c.transient = true
+	if c.prepare(req.Request) != nil {
 		return c.fail(nil)
 	}
 	// The outcome is read from the call, since the loop drops the last reply
@@ -124,23 +127,15 @@ func (c *call) build(ctx context.Context) (*retryablehttp.Request, error) {
 	if c.key != "" {
 		header[keyHeader] = []string{c.key}
 	}
-	if header[keyHeader] != nil || header["X-"+keyHeader] != nil {
-		req.GetBody = nil // or net/http resends it, past the limiter and the count
+	if c.isWrite() {
+		req.GetBody = nil // or net/http resends it; the retry loop has its own way to rewind
 	}
 	return req, nil
 }
 
-// prepare waits for the next attempt's turn.
+// prepare waits for the next attempt's turn, and gives req that attempt's key.
 func (c *call) prepare(req *http.Request) error {
-	ctx := req.Context()
-	if c.stopped = ctx.Err(); c.stopped == nil && c.wait > 0 {
-		c.stopped = c.cfg.Clock.Sleep(ctx, c.wait)
-	}
-	if c.stopped == nil && c.cfg.Limiter != nil {
-		limited, cancel := context.WithTimeout(ctx, c.remaining())
-		defer cancel()
-		c.stopped = c.cfg.Limiter.Wait(limited)
-	}
+	c.stopped = c.awaitTurn(req.Context())
 	if c.key != "" && req.Header[keyHeader][0] != c.key {
 		req.Header = req.Header.Clone() // the last attempt may still be writing it
 		req.Header.Set(keyHeader, c.key)
@@ -148,6 +143,44 @@ func (c *call) prepare(req *http.Request) error {
 	return c.stopped
 }
 
+// awaitTurn waits for the backoff, the account's hold and the Limiter. It starts
+// over if another call has brought a new hold meanwhile.
+func (c *call) awaitTurn(ctx context.Context) error {
+	for ctx.Err() == nil {
+		if c.newlyHeld() && (c.single || !c.planHold(ctx)) {
+			return errHeld
+		}
+		if c.wait > 0 {
+			if err := c.cfg.Clock.Sleep(ctx, c.wait); err != nil {
+				return err
+			}
+			c.wait = 0
+		}
+		if err := c.awaitLimiter(ctx); err != nil || !c.newlyHeld() {
+			return err
+		}
+	}
+	return ctx.Err()
+}
+
+func (c *call) awaitLimiter(ctx context.Context) error {
+	if c.cfg.Limiter == nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, c.remaining())
+	defer cancel()
+	return c.cfg.Limiter.Wait(ctx)
+}
+
+// newlyHeld reports whether the account has a hold that the call has not waited for.
+func (c *call) newlyHeld() bool {
+	latest := c.hold.Load()
+	return latest != c.plannedHold && latest.left(c.cfg.Clock.Now()) > 0
+}
+
+func (c *call) isWrite() bool { return c.req.Method != http.MethodGet }
+
+// remaining returns what is left of the policy's Timeout.
 func (c *call) remaining() time.Duration {
 	return c.cfg.Retry.Timeout - c.cfg.Clock.Now().Sub(c.start)
 }

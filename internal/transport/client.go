@@ -81,11 +81,12 @@ const (
 	KeyTaken
 )
 
-// Client makes calls to one vendor. It is safe for concurrent use.
+// Client makes calls to one vendor, as one account. It is safe for concurrent use.
 type Client struct {
 	cfg  Config
 	base *url.URL
 	loop *retryablehttp.Client
+	hold latestHold
 	// Only these two hold the credential, because fmt cannot look inside a func.
 	addHeaders func(to http.Header)
 	redact     func(text string) string

@@ -37,8 +37,12 @@ func (c *call) fail(cause error) error {
 		Code: c.redact(c.verdict.Code), Message: c.redact(c.verdict.Message),
 		Header: c.last.Header.Clone(), Body: []byte(c.redact(string(c.last.Body))),
 		Attempts: c.attempts, Replayed: c.last.Replayed, Key: c.key,
-		MayHaveRun: c.doubt && c.req.Method != http.MethodGet,
-		Outcome:    c.outcome(), Transient: c.transient, RetryAfter: c.retryAfter,
+		MayHaveRun: c.doubt && c.isWrite(),
+		Outcome:    c.outcome(), Transient: c.transient,
+	}
+	if c.transient {
+		now := c.cfg.Clock.Now()
+		e.RetryAfter = max(c.hold.Load().left(now), c.retryAt.Sub(now))
 	}
 	for _, values := range e.Header {
 		for i, text := range values {
@@ -70,7 +74,7 @@ func (c *call) fail(cause error) error {
 // been sent before, so under it only the vendor's word proves that nothing ran.
 func (c *call) outcome() error {
 	switch {
-	case c.req.Method == http.MethodGet:
+	case !c.isWrite():
 		return nil
 	case c.doubt, c.ownKey && c.transient:
 		return kit.ErrOutcomeUnknown

@@ -18,6 +18,9 @@ const (
 	maxKeyLength = 255
 )
 
+// keyHeaders are the names under which net/http knows an idempotency key.
+var keyHeaders = []string{keyHeader, "X-" + keyHeader}
+
 // ErrInvalidKey marks an idempotency key that the SDK or the vendor refused.
 var ErrInvalidKey = errors.New("invalid idempotency key")
 

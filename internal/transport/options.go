@@ -4,10 +4,18 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/oncekit/oncekit/kit"
 )
+
+// framingHeaders say how a message travels. Set by hand, they are ignored, fail the
+// request, or leave the reply to a write that succeeded compressed or cut.
+var framingHeaders = []string{
+	"Accept-Encoding", "Connection", "Content-Encoding", "Content-Length", "Expect", "Host", "Keep-Alive",
+	"Proxy-Connection", "Range", "Te", "Trailer", "Transfer-Encoding", "Upgrade",
+}
 
 // Options are the settings of one call.
 type Options struct {
@@ -67,7 +75,10 @@ func (o *Options) check(keyed, vendorTakesKeys bool) error {
 		if !printable(strings.Join(values, "")) {
 			return fmt.Errorf("header %s is not printable ASCII", name)
 		}
-		if vendorTakesKeys && (name == keyHeader || name == "X-"+keyHeader) {
+		if slices.Contains(framingHeaders, name) {
+			return fmt.Errorf("header %s cannot be set: it belongs to the HTTP transport", name)
+		}
+		if vendorTakesKeys && slices.Contains(keyHeaders, name) {
 			return fmt.Errorf("header %s cannot be set: use WithKey", name)
 		}
 	}

@@ -91,6 +91,8 @@ func TestHiddenResendIsCountedAndLeavesTheOutcomeUnknown(t *testing.T) {
 			r := setup(t, created, stub.Drop, limited)
 			r.cfg.Retry.MaxAttempts = 1
 			r.failDials(func(n int32) bool { return dialFails && n > 1 })
+			// Behind a caller's own transport, a keyed write with no body can still be resent.
+			r.cfg.HTTPClient.Transport = stub.RoundTripper(r.cfg.HTTPClient.Transport.RoundTrip)
 			require.NoError(t, r.read())
 			err := r.doolae().Do(t.Context(), "DELETE", "/v1/rooms/1", nil, nil)
 			assertOutcome(t, kit.ErrOutcomeUnknown, err)

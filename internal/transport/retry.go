@@ -5,9 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"log/slog"
-	"math"
 	"net/http"
-	"strconv"
 	"time"
 
 	"github.com/oncekit/oncekit/internal/timing"
@@ -24,11 +22,12 @@ const (
 // judge reads the last attempt, and reports whether to make another.
 func (c *call) judge(ctx context.Context) bool {
 	c.attempts += max(1, c.last.sends)
-	c.verdict, c.wait, c.retryAfter, c.transient = Verdict{}, 0, 0, false
+	c.verdict, c.wait, c.retryAt, c.transient = Verdict{}, 0, time.Time{}, false
 	again := false
 	if c.last.err != nil || c.last.Status/100 != 2 {
 		c.assess()
-		again = c.transient && !c.single && c.plan() && c.fits(ctx)
+		c.noteRetryAfter()
+		again = c.transient && !c.single && c.plan() && c.planHold(ctx)
 	}
 	if c.cfg.Logger.Enabled(ctx, slog.LevelInfo) {
 		c.log(ctx, again)
@@ -40,12 +39,9 @@ func (c *call) judge(ctx context.Context) bool {
 // failure may pass.
 func (c *call) assess() {
 	last := &c.last
-	if !last.Replayed { // A stored reply's wait was asked for long ago.
-		c.retryAfter = retryAfter(last.Header, c.cfg.Clock.Now())
-	}
 	c.doubt = c.doubt || last.sends > 1
 	if last.err != nil {
-		c.doubt = c.doubt || !last.neverLeft
+		c.doubt = c.doubt || !last.undelivered
 		c.transient = !errors.Is(last.err, wire.ErrTooLarge) &&
 			!errors.As(last.err, new(*tls.CertificateVerificationError))
 		return
@@ -72,9 +68,23 @@ func (c *call) assess() {
 	}
 }
 
+// noteRetryAfter puts the account on hold if a failure that may pass asks for a
+// wait. A stored reply asked long ago, and a running key speaks only of itself.
+func (c *call) noteRetryAfter() {
+	now := c.cfg.Clock.Now()
+	asked := retryAfter(c.last.Header, now)
+	if asked == 0 || !c.transient || c.last.Replayed || c.last.Status/100 == 2 {
+		return
+	}
+	c.retryAt = now.Add(asked)
+	if c.verdict.KeyState != KeyRunning {
+		c.hold.extend(now, asked)
+	}
+}
+
 // plan sets the key and the wait of the next attempt, if one is allowed.
 func (c *call) plan() bool {
-	if c.doubt && c.req.Method != http.MethodGet && c.key == "" && !c.req.Repeatable {
+	if c.doubt && c.isWrite() && c.key == "" && !c.req.Repeatable {
 		return false
 	}
 	switch c.verdict.KeyState {
@@ -83,31 +93,25 @@ func (c *call) plan() bool {
 		c.steps++
 		return c.steps <= maxKeySteps
 	case KeyRunning:
-		c.wait = max(runningWait, c.retryAfter)
+		c.wait = max(runningWait, c.retryAt.Sub(c.cfg.Clock.Now()))
 		return true
 	}
 	policy := &c.cfg.Retry
 	c.failures++
-	c.wait = max(timing.Backoff(policy.MinWait, policy.MaxWait, c.failures), c.retryAfter)
+	c.wait = timing.Backoff(policy.MinWait, policy.MaxWait, c.failures)
 	return c.failures < policy.MaxAttempts && (c.maxAttempts == 0 || c.failures < c.maxAttempts)
 }
 
-// fits reports whether the wait ends before the call and its context do.
-func (c *call) fits(ctx context.Context) bool {
-	deadline, bounded := ctx.Deadline()
-	return ctx.Err() == nil && c.wait < c.remaining() && (!bounded || c.wait < time.Until(deadline))
-}
-
-// retryAfter returns the wait that a reply asks for, or 0.
-func retryAfter(header http.Header, now time.Time) time.Duration {
-	text := header.Get("Retry-After")
-	if seconds, err := strconv.ParseFloat(text, 64); seconds > 0 && (err == nil || errors.Is(err, strconv.ErrRange)) {
-		return time.Duration(min(seconds, math.MaxInt32) * float64(time.Second))
+// planHold lengthens the wait to cover the account's hold, and reports whether it
+// then ends before the call and its context do.
+func (c *call) planHold(ctx context.Context) bool {
+	budget := c.remaining()
+	if deadline, bounded := ctx.Deadline(); bounded {
+		budget = min(budget, time.Until(deadline))
 	}
-	if at, err := http.ParseTime(text); err == nil {
-		return max(at.Sub(now), 0)
-	}
-	return 0
+	c.plannedHold = c.hold.Load()
+	c.wait = max(c.wait, c.plannedHold.wait(c.cfg.Clock.Now(), budget))
+	return ctx.Err() == nil && c.wait < budget
 }
 
 // log leaves out the query, the headers, both bodies and the vendor's message.

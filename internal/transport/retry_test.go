@@ -62,7 +62,7 @@ func TestRefusalsAreNotRetried(t *testing.T) {
 		err := r.read()
 		assert.Equal(t, status, apiError(t, err).Status)
 		assert.Equal(t, status == 404, errors.Is(err, kit.ErrNotFound))
-		assert.False(t, transport.Outage(err))
+		assert.False(t, apiError(t, err).Transient)
 		assert.Len(t, r.Requests(), 1)
 	}
 }
@@ -78,7 +78,7 @@ func TestGivingUpKeepsTheLastReply(t *testing.T) {
 	assert.JSONEq(t, `{"code":"down","message":"try later"}`, string(e.Body))
 	assert.Equal(t, doolae.Response{Status: 503, Header: e.Header, Body: e.Body, Attempts: 8, Key: e.Key}, response)
 	assert.Len(t, r.Requests(), 8)
-	assert.True(t, transport.Outage(err))
+	assert.True(t, apiError(t, err).Transient)
 }
 
 func TestBackoffDoublesWithJitterUpToMaxWait(t *testing.T) {
@@ -101,7 +101,9 @@ func TestRetryAfterIsObeyedOnAnyRetriedStatus(t *testing.T) {
 		for _, status := range []int{429, 500, 502, 503} {
 			r := setup(t, stub.Reply(status, "", "Retry-After", text), created)
 			require.NoError(t, r.keyedWrite())
-			assert.Equal(t, []time.Duration{want}, r.clock.waits)
+			require.Len(t, r.clock.waits, 1)
+			assert.GreaterOrEqual(t, r.clock.waits[0], want)
+			assert.LessOrEqual(t, r.clock.waits[0], want+max(want/2, 2*time.Second))
 		}
 	}
 }

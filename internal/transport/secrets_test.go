@@ -82,7 +82,7 @@ func TestRetriesAreLoggedAtInfo(t *testing.T) {
 	var logged bytes.Buffer
 	r.cfg.Logger = slog.New(slog.NewTextHandler(&logged, nil))
 	require.NoError(t, r.keyedWrite())
-	assert.Regexp(t, `^\S+ level=INFO msg="retrying request" method=POST path=/v1/notifications attempt=1 status=503 wait=3s\n$`, logged.String())
+	assert.Regexp(t, `^\S+ level=INFO msg="retrying request" method=POST path=/v1/notifications attempt=1 status=503 wait=[345][.\d]*s\n$`, logged.String())
 }
 
 // A logger made at start-up keeps the real stderr, so only another process can listen.
