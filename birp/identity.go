@@ -51,8 +51,8 @@ func (w *Wire) identify(endpoint Endpoint, raw []byte, fields recordFields) (r r
 	} else if len(fields.id) > 0 {
 		err = (*wire.ID)(&r.id).UnmarshalJSON(fields.id)
 	}
-	if err = cmp.Or(err, wire.CheckID("it", r.id)); err != nil {
-		return r, fmt.Errorf("the record's id: %w (see Endpoint.ID)", err)
+	if err := cmp.Or(err, wire.CheckID("it", r.id)); err != nil {
+		return record{raw: raw}, fmt.Errorf("the record's id: %w (see Endpoint.ID)", err)
 	}
 	if !endpoint.Untimed {
 		r.updatedAt, err = w.parseTime("updated_at", fields.updatedAt)

@@ -23,19 +23,31 @@ func ParseEvent(header http.Header, body []byte) (Event, error) {
 
 // ParseEvent is the package's [ParseEvent] under w's assumptions.
 func (w Wire) ParseEvent(header http.Header, body []byte) (Event, error) {
-	return w.parseEvent(header, bytes.Clone(body))
-}
-
-// parseEvent keeps body.
-func (w *Wire) parseEvent(header http.Header, body []byte) (Event, error) {
-	e, err := w.decodeEvent(wire.Trim(body))
-	if err == nil {
-		err = checkHeader(header, e.ID)
-	}
+	e, err := w.parseEvent(header, bytes.Clone(body))
 	if err != nil {
-		return Event{}, fmt.Errorf("birp: %w: %w", ErrInvalidEvent, err)
+		return Event{}, err
 	}
 	return e, nil
+}
+
+// errUnidentified marks an event that is sound, but for its record's id or updated_at.
+// Only a record that is held needs those.
+var errUnidentified = errors.New("its record cannot be ordered")
+
+// parseEvent keeps body. With [errUnidentified] it returns the event too, whose
+// RecordID is empty if that is what cannot be read.
+func (w *Wire) parseEvent(header http.Header, body []byte) (Event, error) {
+	e, err := w.decodeEvent(wire.Trim(body))
+	if err == nil || errors.Is(err, errUnidentified) {
+		err = cmp.Or(checkHeader(header, e.ID), err)
+	}
+	if err == nil {
+		return e, nil
+	}
+	if !errors.Is(err, errUnidentified) {
+		e = Event{}
+	}
+	return e, fmt.Errorf("birp: %w: %w", ErrInvalidEvent, err)
 }
 
 func checkHeader(header http.Header, id string) error {
@@ -55,7 +67,7 @@ func (w *Wire) decodeEvent(body []byte) (Event, error) {
 		for name := range r.Members() {
 			switch string(name) {
 			case "id":
-				e.ID = r.ID()
+				e.ID = r.String()
 			case "type":
 				eventType = r.Raw()
 			case "occurred_at":
@@ -93,7 +105,10 @@ func (w *Wire) decodeEvent(body []byte) (Event, error) {
 	default:
 		e.Kind = KindStep
 	}
-	return e, err
+	if err != nil {
+		return e, fmt.Errorf("%w: %w", errUnidentified, err)
+	}
+	return e, nil
 }
 
 func (w *Wire) eventType(body, member []byte) (name string, err error) {
@@ -102,7 +117,7 @@ func (w *Wire) eventType(body, member []byte) (name string, err error) {
 	} else if wire.Raw(member).Kind() == '"' {
 		err = (*wire.ID)(&name).UnmarshalJSON(member)
 	}
-	if err = cmp.Or(err, wire.CheckID("type", name)); err != nil {
+	if err := cmp.Or(err, wire.CheckID("type", name)); err != nil {
 		return "", fmt.Errorf("%w (see Wire.EventType)", err)
 	}
 	return name, nil

@@ -97,7 +97,7 @@ func (w *Wire) goneStatus() int { return cmp.Or(w.GoneStatus, http.StatusNotFoun
 
 // parseTime returns the zero time for an absent value.
 func (w *Wire) parseTime(name string, raw []byte) (t time.Time, err error) {
-	if wire.IsAbsent(raw) {
+	if wire.IsAbsent(raw) || (w.ParseTime == nil && string(raw) == `""`) {
 		return t, nil
 	}
 	if w.ParseTime != nil {
@@ -114,6 +114,10 @@ func (w *Wire) parseTime(name string, raw []byte) (t time.Time, err error) {
 // parseRFC3339 takes lower case and a space for the T, as the RFC allows, and
 // ISO 8601's offset without a colon.
 func parseRFC3339(raw []byte) (time.Time, error) {
+	var usual time.Time
+	if usual.UnmarshalJSON(raw) == nil {
+		return usual, nil
+	}
 	var text wire.ID
 	_ = text.UnmarshalJSON(raw)
 	layout := time.RFC3339

@@ -17,7 +17,7 @@ type BillParams struct {
 	RoomID string `json:"room_id"`
 	Month  Month  `json:"month"`
 	// Extra is the caller's own struct or map of further fields.
-	Extra any `json:"-"`
+	Extra any `json:"extra,omitzero"`
 }
 
 // Create makes a room's bill for a month. A second one fails with [ErrResourceExists].
@@ -26,7 +26,7 @@ func (s *Bills) Create(ctx context.Context, params BillParams, opts ...CallOptio
 }
 
 func createBillRequest(params BillParams) transport.Request {
-	body, err := wire.Encode(&params, params.Extra)
+	body, err := wire.Encode(&BillParams{RoomID: params.RoomID, Month: params.Month}, params.Extra)
 	return postRequest("/v1/bills", body, cmp.Or(checkRoomMonth(params.RoomID, params.Month), err))
 }
 
@@ -38,7 +38,7 @@ type MeterReadingParams struct {
 	RoomID string
 	Month  Month
 	// Extra is the caller's own struct or map with the meters' values.
-	Extra any
+	Extra any `json:",omitzero"`
 }
 
 // Create records a room's reading for a month. A second one fails with an

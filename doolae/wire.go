@@ -51,20 +51,20 @@ func (w *Wire) object(request, body []byte) (Object, error) {
 	if w.Object != nil {
 		return w.Object(body)
 	}
-	var reply struct {
-		ID   wire.ID  `json:"id"`
-		Data wire.Raw `json:"data"`
-	}
-	if err := wire.Decode(body, &reply); err != nil {
+	var outer, inner, sent wire.ID
+	if err := wire.DecodeMember(body, "id", &outer); err != nil {
 		return Object{}, err
 	}
-	var inner, sent wire.ID
-	wrapped := wire.IsObject(reply.Data) && wire.Find(reply.Data, &inner, "id")
+	data, err := wire.Member(body, "data")
+	if err != nil {
+		return Object{}, err
+	}
+	wrapped := wire.Find(data, &inner, "id")
 	switch {
-	case wrapped && (reply.ID == "" || reply.ID == inner):
-		return Object{string(inner), json.RawMessage(reply.Data)}, nil
+	case wrapped && (outer == "" || outer == inner):
+		return Object{string(inner), json.RawMessage(data)}, nil
 	case !wrapped, wire.Find(request, &sent, "data", "id") && sent == inner:
-		return Object{string(reply.ID), wire.Trim(body)}, nil
+		return Object{string(outer), wire.Trim(body)}, nil
 	}
 	return Object{}, errors.New("id and data.id differ, and either could be the object's")
 }

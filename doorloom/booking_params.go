@@ -5,7 +5,7 @@ type BookingParams struct {
 	// ExternalID is your own id for it.
 	ExternalID string `json:"external_booking_id,omitzero"`
 	// PropertyExternalID names the property that all the Units belong to.
-	PropertyExternalID string         `json:"-"`
+	PropertyExternalID string         `json:"property_external_id,omitzero"`
 	Units              []BookingUnit  `json:"units,omitzero"`
 	CheckIn            Date           `json:"check_in,omitzero"`
 	CheckOut           Date           `json:"check_out,omitzero"`
@@ -16,13 +16,13 @@ type BookingParams struct {
 	Status string `json:"status,omitzero"`
 	Notes  string `json:"notes,omitzero"`
 	// Extra is the caller's own struct or map of further fields, at any depth.
-	Extra any `json:"-"`
+	Extra any `json:"extra,omitzero"`
 }
 
 // BookingPatch is a change to a booking. What is unset is left out.
 type BookingPatch struct {
 	// IfRevision makes the change apply only to that revision of the booking.
-	IfRevision Opt[int64]          `json:"-"`
+	IfRevision Opt[int64]          `json:"if_revision,omitzero"`
 	Units      Opt[[]BookingUnit]  `json:"units,omitzero"`
 	CheckIn    Opt[Date]           `json:"check_in,omitzero"`
 	CheckOut   Opt[Date]           `json:"check_out,omitzero"`
@@ -31,7 +31,7 @@ type BookingPatch struct {
 	Status     Opt[string]         `json:"status,omitzero"`
 	Notes      Opt[string]         `json:"notes,omitzero"`
 	// Extra is the caller's own struct or map of further fields, at any depth.
-	Extra any `json:"-"`
+	Extra any `json:"extra,omitzero"`
 }
 
 // BookingUnit is one unit of a booking.

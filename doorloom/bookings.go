@@ -16,11 +16,11 @@ import (
 // Bookings is the service behind [Client.Bookings].
 type Bookings struct{ client *Client }
 
-// Booking is a booking as Doorloom gives it. The reply to a write may hold only
-// ID and Revision.
+// Booking is a booking as Doorloom gives it. In the reply to a write, any field but
+// ID is zero if it is missing or cannot be read; Raw has it as it was sent.
 type Booking struct {
 	ID int64 `json:"id"`
-	// Revision rises with every change. It is 0 in an event that lacks it.
+	// Revision rises with every change. It is 0 if an event, or the reply to a write, lacks it.
 	Revision int64 `json:"revision"`
 	// Origin is "partner" for the echo of your own write, and otherwise "doorloom".
 	Origin     string `json:"origin,omitzero"`
@@ -48,16 +48,18 @@ func createBookingRequest(params BookingParams) transport.Request {
 	type property struct {
 		ExternalID string `json:"external_id"`
 	}
+	type fields BookingParams
 	body := struct {
-		BookingParams
+		fields
 		Property property `json:"property,omitzero"`
-	}{params, property{params.PropertyExternalID}}
+	}{fields(params), property{params.PropertyExternalID}}
+	body.PropertyExternalID, body.Extra = "", nil
 	return withBody(req, &body, params.Extra)
 }
 
 // Get reads a booking.
 func (s *Bookings) Get(ctx context.Context, id int64, opts ...CallOption) (Booking, error) {
-	return fetch(ctx, s.client, getBookingRequest(id), opts, bookingReader(id))
+	return fetch(ctx, s.client, getBookingRequest(id), opts, wholeBookingReader(id))
 }
 
 func getBookingRequest(id int64) transport.Request {
@@ -76,7 +78,9 @@ func updateBookingRequest(id int64, patch BookingPatch) transport.Request {
 	if revision, ok := patch.IfRevision.Get(); ok {
 		req.Header, req.Repeatable = http.Header{"If-Match": {strconv.FormatInt(revision, 10)}}, true
 	}
-	return withBody(req, &patch, patch.Extra)
+	body := patch
+	body.IfRevision, body.Extra = Opt[int64]{}, nil
+	return withBody(req, &body, patch.Extra)
 }
 
 // Cancel cancels a booking. It takes no key, so it is not repeated after a lost
@@ -90,23 +94,46 @@ func cancelBookingRequest(id int64, reason string) transport.Request {
 	return withBody(req, &map[string]string{"reason": reason}, nil)
 }
 
-// bookingReader reads a reply about the booking with this id, or 0 if only the reply can give it.
+// bookingReader reads the reply to a write of the booking with this id, or 0 if only
+// the reply can give it. The write is done, so a field that cannot be read stays zero.
 func bookingReader(id int64) func(body []byte) (Booking, error) {
 	return underData(func(raw []byte) (Booking, error) {
-		var reply struct {
-			Booking
-			Revision Opt[int64] `json:"revision"`
-		}
-		err := wire.Decode(raw, &reply)
-		booking := reply.Booking
-		booking.ID, booking.Revision, booking.Raw = cmp.Or(booking.ID, id), reply.Revision.Or(0), raw
+		booking := Booking{Raw: raw}
+		err := cmp.Or(
+			wire.Salvage(raw, func(r *wire.Reader) { booking.read(r, 0) }),
+			wire.DecodeMember(raw, "id", &booking.ID),
+		)
 		switch {
 		case err != nil:
-		case booking.ID == 0 || reply.Revision.IsZero():
-			err = errors.New("the booking has no id or no revision")
-		case id != 0 && booking.ID != id:
-			err = fmt.Errorf("asked for booking %d, but got %d", id, booking.ID)
+			return booking, err
+		case booking.ID == 0 && (id == 0 || wire.Lookup(raw, "revision") == nil):
+			return booking, errors.New("the booking has no id")
 		}
-		return booking, err
+		return booking.withID(id)
 	})
+}
+
+// wholeBookingReader reads the reply to a read, every field of which matters.
+func wholeBookingReader(id int64) func(body []byte) (Booking, error) {
+	return underData(func(raw []byte) (Booking, error) {
+		booking := Booking{Raw: raw}
+		if err := wire.Walk(raw, func(r *wire.Reader) { booking.read(r, 0) }); err != nil {
+			return booking, err
+		}
+		var revision Opt[int64]
+		wire.Find(raw, &revision, "revision")
+		if revision.IsZero() {
+			return booking, errors.New("the booking has no revision")
+		}
+		return booking.withID(id)
+	})
+}
+
+// withID fills in the id that was asked for, if any, and refuses another booking.
+func (b *Booking) withID(id int64) (Booking, error) {
+	b.ID = cmp.Or(b.ID, id)
+	if id != 0 && b.ID != id {
+		return Booking{}, fmt.Errorf("asked for booking %d, but got %d", id, b.ID)
+	}
+	return *b, nil
 }

@@ -37,6 +37,9 @@ func (e *BulkError) Error() string {
 		return "bulk create failed"
 	}
 	first := e.Failed[0]
+	if e.Err != nil && !errors.Is(first.Err, e.Err) {
+		return fmt.Sprintf("%d of the properties failed, first %q: %v; then %v", len(e.Failed), first.ExternalID, first.Err, e.Err)
+	}
 	return fmt.Sprintf("%d of the properties failed, first %q: %v", len(e.Failed), first.ExternalID, first.Err)
 }
 
@@ -61,13 +64,16 @@ func (s *Properties) CreateMany(ctx context.Context, params []PropertyParams, op
 		end := min(start+bulkLimit, len(params))
 		var rows map[string]bulkRow
 		if failure.Err == nil {
-			rows, failure.Err = fetch(ctx, s.client, bulkRequest(bodies[start:end]), series.Options(start), rowsReader(params[start:end]))
+			rows, failure.Err = s.createRows(ctx, params[start:end], bodies[start:end], series.Options(start))
 			series.RestateError(start, failure.Err)
 		}
 		for i := start; i < end; i++ {
-			row := rows[params[i].ExternalID]
-			if err := cmp.Or(failure.Err, row.err); err != nil {
-				failure.Failed = append(failure.Failed, RowError{i, params[i].ExternalID, err, row.raw})
+			row, answered := rows[params[i].ExternalID]
+			if !answered {
+				row.err = failure.Err
+			}
+			if row.err != nil {
+				failure.Failed = append(failure.Failed, RowError{i, params[i].ExternalID, row.err, row.raw})
 			} else {
 				created = append(created, row.property)
 			}
@@ -77,6 +83,15 @@ func (s *Properties) CreateMany(ctx context.Context, params []PropertyParams, op
 		return created, &failure
 	}
 	return created, nil
+}
+
+// createRows makes one request. With an error it still returns the rows that it could read.
+func (s *Properties) createRows(ctx context.Context, sent []PropertyParams, bodies []wire.Raw, opts []CallOption) (rows map[string]bulkRow, err error) {
+	_, err = fetch(ctx, s.client, bulkRequest(bodies), opts, func(body []byte) (_ struct{}, err error) {
+		rows, err = rowsReader(sent)(body)
+		return struct{}{}, err
+	})
+	return rows, err
 }
 
 // bulkRequest creates up to bulkLimit properties, from encodeRows.
@@ -98,8 +113,9 @@ func encodeRows(params []PropertyParams) ([]wire.Raw, error) {
 	seen := make(map[string]bool, len(params))
 	for i := range params {
 		p := &params[i]
-		body, err := wire.Encode(p, p.Extra)
-		if err = cmp.Or(wire.CheckID("ExternalID", p.ExternalID), err); err == nil && seen[p.ExternalID] {
+		body, err := p.encode()
+		err = cmp.Or(wire.CheckID("ExternalID", p.ExternalID), err)
+		if err == nil && seen[p.ExternalID] {
 			err = fmt.Errorf("ExternalID %q is repeated", p.ExternalID)
 		}
 		if err != nil {
@@ -116,52 +132,46 @@ type bulkRow struct {
 	raw      []byte
 }
 
+// readRows returns every row that it can read, and an error if one of sent has none.
 func readRows(raw []byte, sent []PropertyParams) (map[string]bulkRow, error) {
-	var reply struct {
-		Results []wire.Raw `json:"results"`
-	}
-	if err := wire.Decode(raw, &reply); err != nil {
-		return nil, err
-	}
 	rows := make(map[string]bulkRow, len(sent))
-	for _, result := range reply.Results {
+	list, cause := wire.Member(raw, "results")
+	var results []wire.Raw
+	if list != nil {
+		cause = wire.DecodePage(list, &results)
+	}
+	for _, result := range results {
 		externalID, row, err := readRow(result)
-		if err != nil {
-			return nil, err
+		cause = cmp.Or(cause, err)
+		if err == nil {
+			rows[externalID] = row
 		}
-		rows[externalID] = row
 	}
 	for _, p := range sent {
 		if _, ok := rows[p.ExternalID]; !ok {
-			return nil, fmt.Errorf("no result for %q", p.ExternalID)
+			return rows, cmp.Or(cause, fmt.Errorf("no result for %q", p.ExternalID))
 		}
 	}
 	return rows, nil
 }
 
 func readRow(raw []byte) (externalID string, row bulkRow, err error) {
-	var result struct {
-		Status     string   `json:"status"`
-		ExternalID wire.ID  `json:"external_id"`
-		Property   wire.Raw `json:"property"`
-		Error      wire.Raw `json:"error"`
-	}
-	if err := wire.Decode(raw, &result); err != nil {
-		return "", row, err
-	}
+	var status, named wire.ID
+	wire.Find(raw, &status, "status")
+	wire.Find(raw, &named, "external_id")
 	row.raw = raw
-	switch result.Status {
+	switch status {
 	case "created":
-		row.property, err = readProperty(result.Property)
-		row.property.ExternalID = cmp.Or(string(result.ExternalID), row.property.ExternalID)
+		row.property, err = readProperty(wire.Lookup(raw, "property"))
+		row.property.ExternalID = cmp.Or(string(named), row.property.ExternalID)
 		return row.property.ExternalID, row, err
 	case "failed":
-		failure := transport.ReadFailure(result.Error)
+		failure := transport.ReadFailure(wire.Lookup(raw, "error"))
 		row.err = fmt.Errorf("refused by Doorloom: %.100q", cmp.Or(failure.Code, "see Raw"))
 		if id := detail(failure, "doorloom_id"); id != 0 || failure.Code == existsCode {
 			row.err = &ExistsError{id}
 		}
-		return string(result.ExternalID), row, nil
+		return string(named), row, nil
 	}
 	return "", row, errors.New(`a result's status is neither "created" nor "failed"`)
 }

@@ -76,14 +76,19 @@ type Integration struct {
 
 // Me returns the integration that the key belongs to.
 func (c *Client) Me(ctx context.Context, opts ...CallOption) (Integration, error) {
-	return fetch(ctx, c, newRequest(http.MethodGet, "/me"), opts, underData(func(raw []byte) (Integration, error) {
-		me := Integration{Raw: raw}
-		err := wire.Decode(raw, &me)
-		if err == nil && me.Name == "" && me.Slug == "" {
-			err = errors.New("no name or slug")
-		}
-		return me, err
-	}))
+	return fetch(ctx, c, newRequest(http.MethodGet, "/me"), opts, underData(readIntegration))
+}
+
+func readIntegration(raw []byte) (Integration, error) {
+	var names struct {
+		Name wire.ID `json:"name"`
+		Slug wire.ID `json:"slug"`
+	}
+	err := wire.Decode(raw, &names)
+	if err == nil && names.Name == "" && names.Slug == "" {
+		err = errors.New("no name or slug")
+	}
+	return Integration{string(names.Name), string(names.Slug), raw}, err
 }
 
 // Sync asks Doorloom to send the whole state again as events. Doorloom allows

@@ -235,7 +235,7 @@ func TestBadParamsAreRefusedBeforeSending(t *testing.T) {
 
 func TestSuccessWithoutItsFieldsIsAnErrorAndNotAZeroValue(t *testing.T) {
 	ctx := t.Context()
-	for _, body := range []string{"<html>", "{}", `{"data":null}`, `{"data":{}}`, `{"data":{"id":7}}`, `{"id":7,"revision":1}`} {
+	for _, body := range []string{"<html>", "{}", `{"data":null}`, `{"data":{}}`, `{"data":{"revision":null}}`, `{"id":7,"revision":1}`} {
 		client := clientAnswered(t, stub.Reply(200, body))
 		_, listErrs := stub.Collect(client.Events.List(ctx, 0))
 		for _, err := range []error{
@@ -246,6 +246,14 @@ func TestSuccessWithoutItsFieldsIsAnErrorAndNotAZeroValue(t *testing.T) {
 			require.ErrorIs(t, err, doorloom.ErrUnexpectedReply, body)
 		}
 	}
+}
+
+func TestBookingWithNoRevisionFailsAReadButNotAWrite(t *testing.T) {
+	client := clientAnswered(t, stub.Reply(200, `{"data":{"id":7}}`))
+	require.ErrorIs(t, errorOnly(client.Bookings.Get(t.Context(), 7)), doorloom.ErrUnexpectedReply)
+	created, err := client.Bookings.Create(t.Context(), lakesideStay())
+	require.NoError(t, err)
+	assert.Equal(t, []int64{7, 0}, []int64{created.ID, created.Revision})
 }
 
 func TestReplyAboutAnotherBookingIsAnError(t *testing.T) {

@@ -52,11 +52,11 @@ func (n *NightAvailability) read(r *wire.Reader) {
 		case "date":
 			n.Date = r.Date()
 		case "available_units":
-			n.AvailableUnits = wire.Optional[int](r)
+			n.AvailableUnits = r.Int()
 		case "total_units":
-			n.TotalUnits = wire.Optional[int](r)
+			n.TotalUnits = r.Int()
 		case "is_blocked":
-			n.IsBlocked = wire.Optional[bool](r)
+			n.IsBlocked = r.Bool()
 		case "block_scope":
 			n.BlockScope = r.String()
 		}
@@ -76,9 +76,9 @@ func (e *RatesChanged) read(r *wire.Reader, nights int) {
 		case "currency":
 			e.Currency = r.String()
 		case "gst_applicable":
-			e.GSTApplicable = wire.Optional[bool](r)
+			e.GSTApplicable = r.Bool()
 		case "price_includes_gst":
-			e.PriceIncludesGST = wire.Optional[bool](r)
+			e.PriceIncludesGST = r.Bool()
 		case "meal_plans":
 			e.MealPlans = slices.Clone(r.Raw())
 		}
@@ -91,17 +91,17 @@ func (n *NightRate) read(r *wire.Reader) {
 		case "date":
 			n.Date = r.Date()
 		case "base_price":
-			n.BasePrice = wire.Optional[Price](r)
+			n.BasePrice = r.Price()
 		case "is_weekend":
-			n.IsWeekend = wire.Optional[bool](r)
+			n.IsWeekend = r.Bool()
 		case "source":
 			n.Source = r.String()
 		case "base_guests":
-			n.BaseGuests = wire.Optional[int](r)
+			n.BaseGuests = r.Int()
 		case "extra_adult_price":
-			n.ExtraAdultPrice = wire.Optional[Price](r)
+			n.ExtraAdultPrice = r.Price()
 		case "extra_child_price":
-			n.ExtraChildPrice = wire.Optional[Price](r)
+			n.ExtraChildPrice = r.Price()
 		}
 	}
 }
@@ -125,11 +125,11 @@ func (n *NightRestriction) read(r *wire.Reader) {
 		case "date":
 			n.Date = r.Date()
 		case "min_nights":
-			n.MinNights = wire.Optional[int](r)
+			n.MinNights = r.Int()
 		case "max_nights":
-			n.MaxNights = wire.Optional[int](r)
+			n.MaxNights = r.Int()
 		case "stop_sell":
-			n.StopSell = wire.Optional[bool](r)
+			n.StopSell = r.Bool()
 		case "block_scope":
 			n.BlockScope = r.String()
 		}
@@ -153,13 +153,13 @@ func (u *Unit) read(r *wire.Reader) {
 	for name := range r.Members() {
 		switch string(name) {
 		case "inventory_id":
-			u.ID = wire.Optional[int64](r).Or(0)
+			u.ID = r.Int64().Or(0)
 		case "external_unit_id":
-			u.ExternalID = r.ID()
+			u.ExternalID = r.String()
 		case "is_active":
-			u.IsActive = wire.Optional[bool](r)
+			u.IsActive = r.Bool()
 		case "deleted":
-			u.Deleted = wire.Optional[bool](r)
+			u.Deleted = r.Bool()
 		}
 	}
 }
@@ -169,10 +169,62 @@ func (e *InventoryChanged) complete(envelope Envelope) (Event, error) {
 	return *e, needProperty(&envelope)
 }
 
-func (b *Booking) read(r *wire.Reader, _ int) { wire.Tagged(r, b) }
+func (b *Booking) read(r *wire.Reader, _ int) {
+	for name := range r.Members() {
+		switch string(name) {
+		case "id":
+			b.ID = r.Int64().Or(0)
+		case "revision":
+			b.Revision = r.Int64().Or(0)
+		case "origin":
+			b.Origin = r.String()
+		case "external_booking_id":
+			b.ExternalID = r.String()
+		case "status":
+			b.Status = r.String()
+		case "check_in":
+			b.CheckIn = r.Date()
+		case "check_out":
+			b.CheckOut = r.Date()
+		case "guest":
+			b.Guest.read(r)
+		case "notes":
+			b.Notes = r.String()
+		case "pricing":
+			b.Pricing.read(r)
+		case "cancellation_note":
+			b.CancellationNote = r.String()
+		}
+	}
+}
+
+func (g *Guest) read(r *wire.Reader) {
+	for name := range r.Members() {
+		switch string(name) {
+		case "name":
+			g.Name = r.String()
+		case "phone_code":
+			g.PhoneCode = r.String()
+		case "mobile":
+			g.Mobile = r.String()
+		}
+	}
+}
+
+func (p *BookingPricing) read(r *wire.Reader) {
+	for name := range r.Members() {
+		switch string(name) {
+		case "total":
+			p.Total = r.Price()
+		case "currency":
+			p.Currency = r.String()
+		}
+	}
+}
 
 func (b *Booking) complete(envelope Envelope) (Event, error) {
-	if b.Raw = envelope.Data; b.ID == 0 {
+	b.Raw = envelope.Data
+	if b.ID == 0 {
 		return nil, errors.New("data.id is missing")
 	}
 	return BookingChanged{envelope, *b}, nil

@@ -19,6 +19,19 @@ type UnavailableError struct {
 // Error says that the stay cannot be had.
 func (e *UnavailableError) Error() string { return "a night of the stay is not available" }
 
+func (e *UnavailableError) read(r *wire.Reader) {
+	for name := range r.Members() {
+		switch string(name) {
+		case "property":
+			e.Property.read(r)
+		case "window":
+			e.Window.read(r)
+		case "dates":
+			e.Dates = wire.List(r, 0, (*NightAvailability).read)
+		}
+	}
+}
+
 // RevisionError is an update refused with 412, because the booking is no
 // longer at the revision given. If the error also matches [ErrOutcomeUnknown],
 // the update's own first attempt may be what changed it: read the booking.
@@ -54,9 +67,7 @@ func (w Wire) classify(reply transport.Reply) transport.Verdict {
 	switch {
 	case failure.Code == "UNAVAILABLE":
 		var e UnavailableError
-		wire.Find(failure.Raw, &e.Property, "errors", "availability", "property")
-		wire.Find(failure.Raw, &e.Window, "errors", "availability", "window")
-		wire.Find(failure.Raw, &e.Dates, "errors", "availability", "dates")
+		_ = wire.Salvage(wire.Lookup(failure.Raw, "errors", "availability"), e.read) // The details are optional.
 		v.Err = &e
 	case reply.Status == http.StatusPreconditionFailed:
 		v.Err = &RevisionError{detail(failure, "current_revision")}

@@ -15,6 +15,7 @@ type Event interface {
 
 // Envelope is the part that every event has.
 type Envelope struct {
+	// ID is empty if the event has none. Its Sequence identifies it either way.
 	ID string
 	// Sequence counts an integration's events. A ping may have none.
 	Sequence int64

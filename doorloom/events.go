@@ -20,7 +20,8 @@ func (s *Events) List(ctx context.Context, after int64, opts ...CallOption) iter
 	return func(yield func(Event, error) bool) {
 		for page := (eventPage{next: after, more: true}); page.more; {
 			var err error
-			if page, err = s.page(ctx, page.next, opts); err != nil {
+			page, err = s.page(ctx, page.next, opts)
+			if err != nil {
 				yield(nil, err)
 				return
 			}

@@ -44,66 +44,102 @@ func checkIdentity(id string, sequence int64, eventType string) error {
 		return nil
 	case sequence < 1:
 		return errors.New("sequence is missing or below 1")
+	case id == "": // The sequence identifies it.
+		return wire.CheckID("type", eventType)
 	}
 	return cmp.Or(wire.CheckID("id", id), wire.CheckID("type", eventType))
 }
 
 func decodeEvent(body []byte, account string) (Event, error) {
-	e := &Envelope{Account: account, Raw: body}
-	var typed typedData
-	readData := func(r *wire.Reader) {
-		if typed = newTyped(e.Type); typed != nil {
-			typed.read(r, min(max(e.Window.To.Sub(e.Window.From)+1, 0), maxWindow))
-		} else {
-			r.Raw()
-		}
+	var read eventReader
+	err := wire.Walk(body, read.event)
+	if read.Data != nil && read.dataType != read.Type {
+		read = eventReader{dataType: read.Type, certain: true}
+		err = wire.Walk(body, read.event)
 	}
-	err := wire.Walk(body, func(r *wire.Reader) {
-		for name := range r.Members() {
-			switch string(name) {
-			case "id":
-				e.ID = r.ID()
-			case "sequence":
-				e.Sequence = wire.Optional[int64](r).Or(0)
-			case "type":
-				e.Type = r.String()
-			case "property":
-				e.Property.read(r)
-			case "window":
-				e.Window.read(r)
-			case "data":
-				e.Data = r.Span(func() { readData(r) })
-			}
-		}
-	})
-	if err = cmp.Or(err, checkIdentity(e.ID, e.Sequence, e.Type)); err != nil {
+	e, typed := read.Envelope, read.typed
+	if e.Data == nil {
+		typed = newTyped(e.Type)
+	}
+	if err := cmp.Or(err, checkIdentity(e.ID, e.Sequence, e.Type)); err != nil {
 		return nil, err
 	}
-	if typed == nil { // The data came before the type, or not at all, or has no typed form.
-		if typed = newTyped(e.Type); typed != nil && e.Data != nil {
-			if err := wire.Walk(e.Data, readData); err != nil {
-				return nil, fmt.Errorf("data: %w", err)
-			}
-		}
-	}
+	e.Account, e.Raw = account, body
 	switch {
 	case typed != nil:
-		return typed.complete(*e)
+		return typed.complete(e)
 	case e.Type == "property.changed":
-		return PropertyChanged{*e}, needProperty(e)
+		return PropertyChanged{e}, needProperty(&e)
 	case e.Type == typePing:
-		return Ping{*e}, nil
+		return Ping{e}, nil
 	}
-	return Unknown{*e}, nil
+	return Unknown{e}, nil
+}
+
+// eventReader reads an event in one pass. If the data comes before the type, it
+// guesses the type, and a wrong guess costs a second pass.
+type eventReader struct {
+	Envelope
+	typed typedData
+	// dataType is the type that the data is read as, and certain is set if that is no guess.
+	dataType string
+	certain  bool
+}
+
+func (e *eventReader) event(r *wire.Reader) {
+	for name := range r.Members() {
+		switch string(name) {
+		case "id":
+			e.ID = r.String()
+		case "sequence":
+			e.Sequence = r.Int64().Or(0)
+		case "type":
+			e.Type = r.Keyword()
+		case "property":
+			e.Property.read(r)
+		case "window":
+			e.Window.read(r)
+		case "data":
+			e.Data = r.Span(func() { e.data(r) })
+		}
+	}
+}
+
+func (e *eventReader) data(r *wire.Reader) {
+	switch {
+	case e.Type != "":
+		e.dataType = e.Type
+	case !e.certain:
+		e.dataType = guessType(r.Unread())
+	}
+	e.typed = newTyped(e.dataType)
+	if e.typed == nil {
+		r.Raw()
+		return
+	}
+	e.typed.read(r, min(max(e.Window.To.Sub(e.Window.From)+1, 0), maxWindow))
+}
+
+// guessType returns the text of the last "type" near the end of an event.
+func guessType(rest []byte) string {
+	const name, near = `"type"`, 512
+	end := rest[max(len(rest)-near, 0):]
+	at := bytes.LastIndex(end, []byte(name))
+	if at < 0 {
+		return ""
+	}
+	_, text, _ := bytes.Cut(end[at+len(name):], []byte(`"`))
+	text, _, _ = bytes.Cut(text, []byte(`"`))
+	return string(text)
 }
 
 func (p *PropertyRef) read(r *wire.Reader) {
 	for name := range r.Members() {
 		switch string(name) {
 		case "doorloom_id":
-			p.ID = wire.Optional[int64](r).Or(0)
+			p.ID = r.Int64().Or(0)
 		case "external_id":
-			p.ExternalID = r.ID()
+			p.ExternalID = r.String()
 		}
 	}
 }

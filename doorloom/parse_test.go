@@ -156,7 +156,8 @@ func TestUnreadableEventIsRefusedWithItsCauseAndNoGuestDetail(t *testing.T) {
 		sample         int
 		old, new, want string
 	}{
-		{availability, `"e1"`, "null", "id is missing"},
+		{availability, `"e1"`, "1.5", `"/id": not a string or a whole number`},
+		{availability, `"availability.changed"`, "5", `"/type": not a string`},
 		{availability, `"e1"`, `"` + strings.Repeat("e", 256) + `"`, "longer than 255"},
 		{availability, "9007199254740993", "0", "sequence is missing"},
 		{availability, "9007199254740993", "9223372036854775808", "/sequence"},

@@ -1,6 +1,7 @@
 package doorloom
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -29,7 +30,7 @@ type PropertyParams struct {
 	Units       []UnitParams    `json:"units,omitzero"`
 	Pricing     PropertyPricing `json:"pricing,omitzero"`
 	// Extra is the caller's own struct or map of further fields, at any depth.
-	Extra any `json:"-"`
+	Extra any `json:"extra,omitzero"`
 }
 
 // Address is where a property is.
@@ -71,7 +72,8 @@ type Rate struct {
 	BasePrice Opt[Price] `json:"base_price,omitzero"`
 }
 
-// Property is a property that was created.
+// Property is a property that was created. Any field but ID is zero if it is missing
+// or cannot be read; Raw has it as it was sent.
 type Property struct {
 	ID         int64           `json:"doorloom_id"`
 	ExternalID string          `json:"external_id"`
@@ -95,7 +97,7 @@ func (s *Properties) Create(ctx context.Context, params PropertyParams, opts ...
 func createPropertyRequest(params PropertyParams) transport.Request {
 	req := newRequest(http.MethodPost, "/properties")
 	req.Keyed = true
-	return withBody(req, &params, params.Extra)
+	return withProperty(req, params)
 }
 
 // Replace overwrites a property. Pricing may be left out. Units may not be nil,
@@ -110,14 +112,45 @@ func replacePropertyRequest(id int64, params PropertyParams) transport.Request {
 	if params.Units == nil {
 		req.Invalid = errors.New("the Units are nil: list every unit that the property should have")
 	}
-	return withBody(req, &params, params.Extra)
+	return withProperty(req, params)
 }
 
+func withProperty(req transport.Request, params PropertyParams) transport.Request {
+	if req.Invalid == nil {
+		req.Body, req.Invalid = params.encode()
+	}
+	return req
+}
+
+// encode returns the JSON that Doorloom is sent.
+func (p *PropertyParams) encode() ([]byte, error) {
+	typed := *p
+	typed.Extra = nil
+	return wire.Encode(&typed, p.Extra)
+}
+
+// readProperty reads a property that was created, so only its id must be readable.
 func readProperty(raw []byte) (Property, error) {
 	property := Property{Raw: raw}
-	err := wire.Decode(raw, &property)
+	if wire.IsAbsent(raw) {
+		return property, errNoPropertyID
+	}
+	err := cmp.Or(wire.Salvage(raw, property.read), wire.DecodeMember(raw, "doorloom_id", &property.ID))
 	if err == nil && property.ID == 0 {
-		err = errors.New("the property has no doorloom_id")
+		err = errNoPropertyID
 	}
 	return property, err
+}
+
+var errNoPropertyID = errors.New("the property has no doorloom_id")
+
+func (p *Property) read(r *wire.Reader) {
+	for name := range r.Members() {
+		switch string(name) {
+		case "external_id":
+			p.ExternalID = r.String()
+		case "units":
+			p.Units = wire.List(r, 0, (*Unit).read)
+		}
+	}
 }

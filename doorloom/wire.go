@@ -71,15 +71,13 @@ func readReply[T any](w *Wire, req transport.Request, body []byte, read func(bod
 // underData returns a reader of replies that hands read the member "data".
 func underData[T any](read func(raw []byte) (T, error)) func(body []byte) (T, error) {
 	return func(body []byte) (none T, _ error) {
-		var reply struct {
-			Data wire.Raw `json:"data"`
-		}
-		if err := wire.Decode(body, &reply); err != nil {
+		data, err := wire.Member(body, "data")
+		if err != nil {
 			return none, err
 		}
-		if wire.IsAbsent(reply.Data) {
+		if data == nil {
 			return none, errors.New(`assumed {"data": …}`)
 		}
-		return read(reply.Data)
+		return read(data)
 	}
 }

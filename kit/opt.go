@@ -7,16 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"strconv"
-
-	jsonv2 "github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 )
 
-var (
-	errUnset   = errors.New(`an unset Opt has no JSON form: tag its field "omitzero"`)
-	errInteger = errors.New("not a whole number that fits 64 bits")
-)
+var errUnset = errors.New(`an unset Opt has no JSON form: tag its field "omitzero"`)
 
 // Opt is a field that is unset, null or a value. The zero Opt is unset.
 // Decoding reads null as unset, since the vendors use the two alike.
@@ -91,60 +84,12 @@ func (o Opt[T]) MarshalJSON() ([]byte, error) {
 	return json.Marshal(&o.value)
 }
 
-// UnmarshalJSON serves encoding/json.
+// UnmarshalJSON reads null as unset, and any other value as encoding/json reads a T.
 func (o *Opt[T]) UnmarshalJSON(data []byte) error {
-	if *o = (Opt[T]{}); string(data) == "null" {
+	*o = Opt[T]{}
+	if string(data) == "null" {
 		return nil
 	}
 	o.set = true
 	return json.Unmarshal(data, &o.value)
-}
-
-// UnmarshalJSONFrom serves the SDK's own decoders.
-func (o *Opt[T]) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
-	raw, err := dec.ReadValue()
-	if *o = (Opt[T]{}); err != nil || raw[0] == 'n' {
-		return err
-	}
-	*o, err = FromJSON[T](raw)
-	return err
-}
-
-// FromJSON reads a valid JSON value that is not null. A whole number may be
-// quoted, or have a fraction of zeros. A flag may be 0 or 1.
-func FromJSON[T any](raw []byte) (o Opt[T], err error) {
-	o.set = true
-	switch target := any(&o.value).(type) {
-	case *int:
-		var n int64
-		n, err = integer(raw, strconv.IntSize)
-		*target = int(n)
-	case *int64:
-		*target, err = integer(raw, 64)
-	case *Price:
-		err = target.UnmarshalJSON(raw)
-	case *bool:
-		if *target = raw[0] == 't' || string(raw) == "1"; !*target && raw[0] != 'f' && string(raw) != "0" {
-			err = errors.New("not true or false")
-		}
-	default:
-		var other T // apart from o, which would otherwise move to the heap
-		err = jsonv2.Unmarshal(raw, &other)
-		o.value = other
-	}
-	return o, err
-}
-
-func integer(raw []byte, bits int) (int64, error) {
-	if len(raw) < 10 {
-		if n := digits(raw); n >= 0 {
-			return int64(n), nil
-		}
-	}
-	text, ok := plainDecimal(unquoted(raw))
-	n, err := strconv.ParseInt(Price{text}.String(), 10, bits)
-	if !ok || err != nil {
-		return 0, errInteger
-	}
-	return n, nil
 }

@@ -53,7 +53,7 @@ func TestWholeNumberIsReadInAnySpellingAndNeverRounded(t *testing.T) {
 		require.NoError(t, wire.Decode([]byte(text), &n))
 		assert.Equal(t, kit.Some(want), n)
 	}
-	for _, text := range []string{`2.5`, `""`, `"n/a"`, `true`, `[]`, `9223372036854775808`, `1e999999999`} {
+	for _, text := range []string{`2.5`, `"null"`, `"n/a"`, `true`, `[]`, `9223372036854775808`, `1e999999999`} {
 		require.ErrorContains(t, wire.Decode([]byte(text), new(kit.Opt[int64])), "not a whole number", text)
 	}
 }

@@ -29,7 +29,7 @@ func decodeJobs(s settings) (jobs []job) {
 		}})
 	}
 	beside := func(name string, n int, want int64, us, peer newDecoder) {
-		jobs = append(jobs, single(name, target{}, decoding(ours, n, want, us), decoding("standard-webhooks", n, want, peer)))
+		jobs = append(jobs, single(name, target{faster, 2}, decoding(ours, n, want, us), decoding("standard-webhooks", n, want, peer)))
 	}
 	for _, f := range feeds {
 		body := f.availability(sequence).sortedBody()

@@ -154,7 +154,7 @@ func TestLogsAndReasonsShowNoGuestDetail(t *testing.T) {
 		const guest = "9876543210"
 		b := w.bookings(doorloom.ReceiverConfig{OnBooking: func(context.Context, *sql.Tx, doorloom.BookingChanged) error { panic("broken") }})
 		for n, data := range []string{
-			`"guest":{"mobile":"` + guest + `"}`, `"guest":{"mobile":` + guest + `}`, `"guest":"` + guest + `"`,
+			`"guest":{"mobile":"` + guest + `"}`, `"guest":{"mobile":[` + guest + `]}`, `"guest":"` + guest + `"`,
 			`"check_in":"` + guest + `"`, `"pricing":{"total":"x` + guest + `"}`, `"notes":"` + guest,
 		} {
 			b.deliver(fmt.Sprintf(`{"id":"e%d","sequence":%[1]d,"type":"booking.changed","data":{"id":1,%s}}`, n+1, data))

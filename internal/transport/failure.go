@@ -24,16 +24,11 @@ func ReadFailure(body []byte) Failure {
 
 // readFailure reads one object, and also returns its member "error".
 func readFailure(object []byte) (failure Failure, nested []byte) {
-	var fields struct {
-		Code    wire.Raw `json:"code"`
-		Message wire.Raw `json:"message"`
-		Error   wire.Raw `json:"error"`
-	}
-	if wire.IsAbsent(object) || wire.Decode(object, &fields) != nil {
+	if !wire.IsObject(wire.Trim(object)) {
 		return Failure{}, nil
 	}
 	var code, message wire.ID
-	_ = code.UnmarshalJSON(fields.Code)
-	_ = message.UnmarshalJSON(fields.Message)
-	return Failure{string(code), string(message), object}, fields.Error
+	wire.Find(object, &code, "code")
+	wire.Find(object, &message, "message")
+	return Failure{string(code), string(message), object}, wire.Lookup(object, "error")
 }

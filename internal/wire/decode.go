@@ -4,10 +4,8 @@ package wire
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"time"
 
 	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -27,21 +25,36 @@ var (
 	// A page is only split into rows, so that one bad row does not hide the rest.
 	lenient = jsonv2.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
 
-	// An id or a revision may be spelled in every way that an optional count may.
-	strict = jsonv2.WithUnmarshalers(jsonv2.UnmarshalFromFunc(func(dec *jsontext.Decoder, n *int64) error {
-		var read kit.Opt[int64]
-		err := read.UnmarshalJSONFrom(dec)
-		*n = read.Or(0)
-		return err
-	}))
+	// Numbers and flags may be spelled in every way that a [Reader] takes.
+	strict = jsonv2.WithUnmarshalers(jsonv2.JoinUnmarshalers(
+		spelled(parseInt64), spelled(parseBool),
+		jsonv2.UnmarshalFunc(func(raw []byte, n *int64) error {
+			read, err := optional(raw, parseInt64)
+			*n = read.Or(0)
+			return err
+		}),
+	))
 )
+
+func spelled[T any](parse func(text []byte) (T, error)) *jsonv2.Unmarshalers {
+	return jsonv2.UnmarshalFunc(func(raw []byte, into *kit.Opt[T]) (err error) {
+		*into, err = optional(raw, parse)
+		return err
+	})
+}
 
 // Raw is a JSON value that has not been decoded.
 type Raw = jsontext.Value
 
 // Trim drops byte order marks, which RFC 8259 lets a reader ignore. Trimming
 // again changes nothing, so a [Reader.Span] of the result stays right.
-func Trim(data []byte) []byte { return bytes.TrimLeft(data, "\ufeff") }
+func Trim(data []byte) []byte {
+	const mark = "\ufeff"
+	for bytes.HasPrefix(data, []byte(mark)) {
+		data = data[len(mark):]
+	}
+	return data
+}
 
 // Decode reads data into one of the SDK's own types. Repeated names and
 // invalid UTF-8 are ambiguous, and so are errors, as is nesting past 10,000.
@@ -51,19 +64,12 @@ func Decode[T any](data []byte, into *T) error {
 
 // DecodePage is Decode for a list whose rows stay raw and are checked singly.
 func DecodePage[T any](data []byte, into *T) error {
-	return describe(jsonv2.Unmarshal(Trim(data), into, lenient))
+	return describe(jsonv2.Unmarshal(Trim(data), into, strict, lenient))
 }
 
-// DecodeCallers reads data into the caller's own type, as encoding/json does.
-func DecodeCallers(data []byte, into any) error {
-	err := json.Unmarshal(Trim(data), into)
-	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return fmt.Errorf("field %q does not fit the Go type %s", mismatch.Field, mismatch.Type)
-	}
-	if mismatch, ok := errors.AsType[*time.ParseError](err); ok {
-		return fmt.Errorf("a time is not of the form %s", mismatch.Layout)
-	}
-	return err
+// checkSyntax says what is wrong with data as JSON, if anything is.
+func checkSyntax(data []byte, options ...jsonv2.Options) error {
+	return describe(jsonv2.Unmarshal(data, new(Raw), options...))
 }
 
 // IsObject reports whether raw is a JSON object.
@@ -87,22 +93,4 @@ func describe(err error) error {
 		return fmt.Errorf("bad JSON at byte %d, in %.100q: %w", syntax.ByteOffset, syntax.JSONPointer, syntax.Err)
 	}
 	return err
-}
-
-// Find decodes the member at a path of names, and reports whether it was there
-// and readable. It is for the optional details of an error reply.
-func Find[T any](data []byte, into *T, path ...string) bool {
-	for _, name := range path {
-		var members map[string]Raw
-		if Decode(data, &members) != nil {
-			return false
-		}
-		data = members[name]
-	}
-	var found T
-	if IsAbsent(data) || Decode(data, &found) != nil {
-		return false
-	}
-	*into = found
-	return true
 }

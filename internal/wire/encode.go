@@ -49,10 +49,11 @@ func merge(typed, extra Raw, path string) (Raw, error) {
 	}
 	for name, member := range more {
 		if held, ok := members[name]; ok {
-			var err error
-			if member, err = merge(held, member, path+"/"+name); err != nil {
+			merged, err := merge(held, member, path+"/"+name)
+			if err != nil {
 				return nil, err
 			}
+			member = merged
 		}
 		members[name] = member
 	}

@@ -4,11 +4,10 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"iter"
 	"sync"
+	"unicode/utf8"
 
-	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/oncekit/oncekit/kit"
@@ -17,60 +16,86 @@ import (
 // MaxElements bounds a list in an event. An element can take 40 times the memory of its JSON.
 const MaxElements = 10_000
 
-// Reader walks an event token by token, at about twice the speed of decoding by
-// reflection. The first error stops it, and later calls give zero values. Every
-// method takes null for a missing value.
+// Reader reads JSON into the SDK's own types, value by value. A value that cannot be
+// read gives zero. Every method takes null and "" for a missing value.
 type Reader struct {
-	dec  jsontext.Decoder
-	in   bytes.Buffer
-	body []byte
-	err  error
+	scanner
+	// refusal is what was wrong with the first value that could not be read, which
+	// ended at refusedAt.
+	refusal   error
+	refusedAt int
 }
 
 var readers = sync.Pool{New: func() any { return new(Reader) }}
 
+func newReader(data []byte) *Reader {
+	r := readers.Get().(*Reader)
+	r.reset(data)
+	return r
+}
+
+func (r *Reader) release() {
+	r.data, r.refusal = nil, nil
+	readers.Put(r)
+}
+
 // Walk calls read on body, which must be one JSON value within [MaxEventSize].
-// It is as strict as [Decode].
+// It is as strict as [Decode], and fails if any value could not be read.
 func Walk(body []byte, read func(*Reader)) error {
 	if len(body) > MaxEventSize {
 		return fmt.Errorf("%w: over %d bytes", ErrTooLarge, MaxEventSize)
 	}
-	r := readers.Get().(*Reader)
-	defer readers.Put(r)
-	r.in, r.body, r.err = *bytes.NewBuffer(body), body, nil
-	r.dec.Reset(&r.in) // It reads a bytes.Buffer in place.
-	if read(r); r.err == nil && len(bytes.TrimLeft(body[r.dec.InputOffset():], space)) > 0 {
-		return fmt.Errorf("bad JSON at byte %d: more follows the event", r.dec.InputOffset())
+	r := newReader(body)
+	defer r.release()
+	read(r)
+	r.finish()
+	if r.broken || r.suspect || !utf8.Valid(body) {
+		if err := checkSyntax(body); err != nil {
+			return err
+		}
 	}
-	return r.err
+	if r.refusal != nil {
+		return fmt.Errorf("at %.100q: %w", pointerAt(body, r.refusedAt), r.refusal)
+	}
+	return nil
 }
 
-const space = " \t\r\n"
-
-func (r *Reader) check(err error) bool {
-	if errors.Is(err, io.EOF) {
-		err = io.ErrUnexpectedEOF
+// Salvage is [Walk] for a reply of which any part is worth having. A value that cannot
+// be read is left zero, and only bad grammar is an error. Read what must be
+// unambiguous with [Member].
+func Salvage(body []byte, read func(*Reader)) error {
+	r := newReader(body)
+	defer r.release()
+	read(r)
+	r.finish()
+	if r.broken {
+		return checkSyntax(body, lenient)
 	}
-	if err != nil && r.err == nil {
-		r.err = describe(err)
-	}
-	return r.err == nil
+	return nil
 }
 
-// refuse notes what is wrong with the value that was just read.
+// pointerAt names the value of a valid body that ends at offset.
+func pointerAt(body []byte, offset int) jsontext.Pointer {
+	dec := jsontext.NewDecoder(bytes.NewBuffer(body))
+	for dec.InputOffset() < int64(offset) {
+		if _, err := dec.ReadToken(); err != nil {
+			break
+		}
+	}
+	return dec.StackPointer()
+}
+
+// refuse notes what is wrong with the value that was just read, if anything is.
 func (r *Reader) refuse(cause error) {
-	if cause != nil && r.err == nil {
-		r.err = fmt.Errorf("at %.100q: %w", r.dec.StackPointer(), cause)
+	if cause != nil && r.refusal == nil {
+		r.refusal, r.refusedAt = cause, r.pos
 	}
 }
 
 // Raw returns the next value as a part of the body, or nil for null.
 func (r *Reader) Raw() []byte {
-	if r.err != nil {
-		return nil
-	}
-	raw, err := r.dec.ReadValue()
-	if (err != nil && !r.check(err)) || raw[0] == 'n' {
+	raw := r.value()
+	if raw == nil || raw[0] == 'n' {
 		return nil
 	}
 	return raw
@@ -78,128 +103,123 @@ func (r *Reader) Raw() []byte {
 
 // Span returns the value that read consumes, as [Reader.Raw] would.
 func (r *Reader) Span(read func()) []byte {
-	start := r.dec.InputOffset()
+	kind := r.peek()
+	start := r.pos
 	read()
-	end := r.dec.InputOffset()
-	if raw := bytes.TrimLeft(r.body[start:end:end], ":"+space); !IsAbsent(raw) {
-		return raw
+	if kind == 'n' {
+		return nil
 	}
-	return nil
+	return r.data[start:r.pos:r.pos]
 }
+
+// Unread returns the rest of the body, which has not been checked.
+func (r *Reader) Unread() []byte { return r.data[r.pos:] }
 
 // Kind returns the first byte of the next value.
-func (r *Reader) Kind() jsontext.Kind { return r.dec.PeekKind() }
+func (r *Reader) Kind() byte { return r.peek() }
 
-// open enters an object or a list, and reports false for null. PHP writes an
-// empty object as [].
-func (r *Reader) open(kind jsontext.Kind, otherwise string) bool {
-	if r.err == nil && r.dec.PeekKind() == kind {
-		_, err := r.dec.ReadToken()
-		return r.check(err)
+var (
+	errNotObject = errors.New("not an object")
+	errNotList   = errors.New("not a list")
+	errNotText   = errors.New("not a string")
+	errNotUTF8   = errors.New("invalid UTF-8")
+	errLongList  = fmt.Errorf("the list is %w: over %d elements", ErrTooLarge, MaxElements)
+)
+
+// at reports whether an object or a list comes next. It reads any other value,
+// and refuses it unless it is missing. PHP writes an empty object as [].
+func (r *Reader) at(opening byte, otherwise error) bool {
+	if r.peek() == opening {
+		return true
 	}
-	if raw := r.Raw(); raw != nil && (raw[0] != '[' || len(bytes.Trim(raw[1:], space)) > 1) {
-		r.refuse(errors.New(otherwise))
+	raw := r.Raw()
+	if !isBlank(raw) && (raw[0] != '[' || len(bytes.TrimSpace(raw[1:])) > 1) {
+		r.refuse(otherwise)
 	}
 	return false
-}
-
-// more reports whether the open object or list goes on, and closes it if not.
-func (r *Reader) more(end jsontext.Kind) bool {
-	if r.err == nil && r.dec.PeekKind() == end {
-		_, err := r.dec.ReadToken()
-		r.check(err)
-		return false
-	}
-	return r.err == nil
 }
 
 // Members yields the names of an object, and skips each value that the loop
 // does not read. The loop may not break.
 func (r *Reader) Members() iter.Seq[[]byte] {
 	return func(yield func([]byte) bool) {
-		for open := r.open('{', "not an object"); open && r.more('}'); {
-			name := unquote(r.Raw())
-			before := r.dec.InputOffset()
-			if r.err != nil || !yield(name) {
-				return
-			}
-			if r.dec.InputOffset() == before {
-				r.Raw()
-			}
+		if r.at('{', errNotObject) {
+			r.members()(yield)
 		}
 	}
 }
 
-// List reads a list, with read for each element. It returns nil only for null.
+// List reads a list, with read for each element. It returns nil only if that is missing.
 func List[E any](r *Reader, expected int, read func(*E, *Reader)) []E {
-	if !r.open('[', "not a list") {
+	if !r.at('[', errNotList) {
 		return nil
 	}
-	list := make([]E, 0, expected)
-	for r.more(']') {
+	list, tooLong := make([]E, 0, expected), false
+	for range r.elements() {
 		if len(list) == MaxElements {
-			r.refuse(fmt.Errorf("the list is %w: over %d elements", ErrTooLarge, MaxElements))
-			return nil
+			r.value()
+			r.refuse(errLongList)
+			tooLong = true
+			continue
 		}
 		list = append(list, *new(E))
 		read(&list[len(list)-1], r)
 	}
+	if tooLong {
+		return nil
+	}
 	return list
 }
 
-// unquote takes a string that the decoder has checked.
-func unquote(raw []byte) []byte {
-	if len(raw) >= 2 && bytes.IndexByte(raw, '\\') < 0 {
-		return raw[1 : len(raw)-1]
-	}
-	text, _ := jsontext.AppendUnquote(nil, raw)
-	return text
-}
-
-func (r *Reader) text() []byte {
-	raw := r.Raw()
-	if raw == nil {
-		return nil
-	}
-	if raw[0] != '"' {
-		r.refuse(errors.New("not a string"))
-		return nil
-	}
-	return unquote(raw)
-}
-
-// String reads a string.
-func (r *Reader) String() string { return string(r.text()) }
-
-// ID reads a string, or the digits of a whole number.
-func (r *Reader) ID() string {
-	var id ID
+// String reads a string, or the digits of a whole number.
+func (r *Reader) String() string {
+	var text ID
 	if raw := r.Raw(); raw != nil {
-		r.refuse(id.UnmarshalJSON(raw))
+		r.refuse(text.UnmarshalJSON(raw))
 	}
-	return string(id)
+	if !utf8.ValidString(string(text)) {
+		r.refuse(errNotUTF8)
+		return ""
+	}
+	return string(text)
+}
+
+// Keyword reads a string for which a number cannot stand.
+func (r *Reader) Keyword() string {
+	kind := r.peek()
+	text := r.String()
+	if kind != '"' && text != "" {
+		r.refuse(errNotText)
+	}
+	return text
 }
 
 // Date reads YYYY-MM-DD.
 func (r *Reader) Date() (date kit.Date) {
-	r.refuse(date.UnmarshalText(r.text()))
+	switch raw := r.Raw(); {
+	case raw == nil:
+	case raw[0] == '"':
+		r.refuse(date.UnmarshalText(scalarText(raw)))
+	default:
+		r.refuse(errNotText)
+	}
 	return date
 }
 
-// Optional reads a count, a flag or a price.
-func Optional[T int | int64 | bool | kit.Price](r *Reader) kit.Opt[T] {
-	raw := r.Raw()
-	if raw == nil {
-		return kit.Opt[T]{}
-	}
-	read, err := kit.FromJSON[T](raw)
+// Int reads a count.
+func (r *Reader) Int() kit.Opt[int] { return readOptional(r, parseInt) }
+
+// Int64 reads a whole number.
+func (r *Reader) Int64() kit.Opt[int64] { return readOptional(r, parseInt64) }
+
+// Bool reads a flag.
+func (r *Reader) Bool() kit.Opt[bool] { return readOptional(r, parseBool) }
+
+// Price reads an exact amount.
+func (r *Reader) Price() kit.Opt[kit.Price] { return readOptional(r, parsePrice) }
+
+func readOptional[T any](r *Reader, parse func(text []byte) (T, error)) kit.Opt[T] {
+	read, err := optional(r.Raw(), parse)
 	r.refuse(err)
 	return read
-}
-
-// Tagged reads one of the SDK's own types by its tags, as [Decode] does.
-func Tagged[T any](r *Reader, into *T) {
-	if r.err == nil {
-		r.check(jsonv2.UnmarshalDecode(&r.dec, into, strict))
-	}
 }
