@@ -6,54 +6,29 @@ import (
 	"github.com/oncekit/oncekit/kit"
 )
 
-// RetryPolicy bounds a call. A zero field takes its default:
-//
-//	MaxAttempts    int           // 8: the failed attempts that end a call
-//	MinWait        time.Duration // 200 ms: the first backoff, with jitter
-//	MaxWait        time.Duration // 10 s: the longest, unless Retry-After asks for more
-//	AttemptTimeout time.Duration // 30 s: one attempt, reply body included
-//	Timeout        time.Duration // 2 min: the whole call, waits included
+// RetryPolicy bounds a call's attempts and time: see [kit.RetryPolicy].
 type RetryPolicy = kit.RetryPolicy
 
-// Limiter paces requests with its method Wait(context.Context) error. A
-// *rate.Limiter from golang.org/x/time/rate is one.
+// Limiter paces requests, as a *rate.Limiter does: see [kit.Limiter].
 type Limiter = kit.Limiter
 
-// Clock has the methods Now() time.Time and Sleep(context.Context,
-// time.Duration) error. The fakes' Clock is one, and makes waits instant.
+// Clock tells the time and waits: see [kit.Clock].
 type Clock = kit.Clock
 
 // CallOption changes one call.
 type CallOption = transport.Option
 
-// WithHeader adds a request header.
+// WithHeader adds a request header. One that belongs to the HTTP transport, such as
+// Accept-Encoding, fails the call with [ErrInvalidRequest].
 func WithHeader(name, value string) CallOption { return transport.WithHeader(name, value) }
 
 // WithResponse fills r when the call ends, in success or not.
 func WithResponse(r *Response) CallOption { return transport.WithResponse(r) }
 
-// Response describes the last reply of a call:
-//
-//	Status   int // 0 if there was no reply
-//	Header   http.Header
-//	Body     []byte
-//	Attempts int
-//	Replayed bool   // the vendor answered from its store and ran nothing
-//	Key      string // always empty: BIRP's calls have no idempotency key
+// Response describes the last reply of a call: see [kit.Response].
 type Response = kit.Response
 
-// Error is any failed call. Its text holds no credential, no query and no
-// string of the request's body. Its fields are:
-//
-//	Method, Path  string
-//	Status        int    // of the last reply; 0 if there was none
-//	Code, Message string // the vendor's
-//	Header        http.Header
-//	Body          []byte
-//	Attempts      int
-//	Replayed      bool   // the vendor answered from its store and ran nothing
-//	Key           string // always empty: BIRP's calls have no idempotency key
-//	MayHaveRun    bool   // this call itself may have done its write
+// Error is any failed call: see [kit.Error].
 type Error = kit.Error
 
 // What an [Error] may match under errors.Is, beside the context's own errors.
@@ -68,7 +43,7 @@ var (
 	ErrUnexpectedReply = kit.ErrUnexpectedReply
 	// ErrNotFound is a 404.
 	ErrNotFound = kit.ErrNotFound
-	// ErrRateLimited is a 429 that the call could not wait out.
+	// ErrRateLimited is a 429, or an earlier reply's Retry-After, that the call could not wait out.
 	ErrRateLimited = kit.ErrRateLimited
 	// ErrTooLarge is a reply over 16 MiB, or a webhook body over 4 MiB.
 	ErrTooLarge = wire.ErrTooLarge

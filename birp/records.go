@@ -82,7 +82,8 @@ func List[T any](ctx context.Context, c *Client, resource Resource, params ListP
 			}
 			for _, row := range page.rows {
 				var item T
-				if err = wire.DecodeCallers(row, &item); err != nil {
+				err := wire.DecodeCallers(row, &item)
+				if err != nil {
 					item, err = *new(T), fmt.Errorf("birp: a listed %s: %w: %w", resource, ErrUnexpectedReply, err)
 				}
 				if !yield(item, err) {
@@ -118,7 +119,8 @@ func (c *Client) pages(ctx context.Context, resource Resource, params ListParams
 		var rows []json.RawMessage
 		next, followed := start, map[string]bool{}
 		req.Decode = func(body []byte) (err error) {
-			if rows, next, err = c.wire.page(body); err == nil {
+			rows, next, err = c.wire.page(body)
+			if err == nil {
 				err = checkPage(rows, next, followed)
 			}
 			if err != nil {

@@ -4,19 +4,14 @@ import (
 	"fmt"
 
 	"github.com/oncekit/oncekit/internal/signature"
+	"github.com/oncekit/oncekit/kit"
 )
 
-// Verifier is a func(header http.Header, body []byte) error that returns nil
-// only if BIRP signed this raw body. It is safe for concurrent use.
-type Verifier = signature.Verifier
+// Verifier checks a webhook's signature: see [kit.Verifier].
+type Verifier = kit.Verifier
 
-// VerifierConfig configures [NewVerifier]. Printing it hides the secrets.
-//
-//	Secrets   []string      // at least one; any may match, so one can be rotated
-//	Header    string        // BIRP-Signature
-//	Tolerance time.Duration // 5 min: how far the signed time may be from now
-//	Clock     Clock         // the real one
-type VerifierConfig = signature.Config
+// VerifierConfig configures [NewVerifier]: see [kit.VerifierConfig].
+type VerifierConfig = kit.VerifierConfig
 
 // The ways in which a [Verifier] from [NewVerifier] refuses a body.
 var (

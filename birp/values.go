@@ -2,13 +2,7 @@ package birp
 
 import "github.com/oncekit/oncekit/kit"
 
-// Opt is a field that is unset (the zero Opt), null or a value. In your own
-// struct, tag it `json:"name,omitzero"`. Decoding reads null as unset. It works
-// as an SQL argument and scan target, with NULL for no value, and has the methods:
-//
-//	Get() (value T, ok bool)
-//	Or(fallback T) T
-//	IsZero() bool // unset
+// Opt is a field that is unset, null or a value: see [kit.Opt].
 type Opt[T any] = kit.Opt[T]
 
 // Some returns an [Opt] that is sent as v, even if v is false, 0, "" or empty.

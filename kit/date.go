@@ -15,7 +15,8 @@ const (
 
 var errDate = errors.New("not a date of the form YYYY-MM-DD")
 
-// Date is a calendar day with no time zone. The zero Date is no day at all.
+// Date is a calendar day with no time zone, written YYYY-MM-DD. The zero Date is no day
+// at all. Dates can be compared with ==, and work as SQL arguments and scan targets.
 type Date struct{ day int }
 
 // DateOf returns the day on which t falls in t's own location.

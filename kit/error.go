@@ -54,7 +54,8 @@ type Error struct {
 	// Transient reports that the vendor was out of reach, overloaded or broken, so
 	// that the same request may succeed later.
 	Transient bool
-	// RetryAfter is how much longer the vendor has asked to be left alone, or 0.
+	// RetryAfter is how much longer the vendor has asked to be left alone, or 0. Until
+	// then, every call of the same client waits or fails with [ErrRateLimited].
 	RetryAfter time.Duration
 
 	// Summary is the status and the causes, with nothing private in them.

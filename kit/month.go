@@ -1,6 +1,8 @@
 package kit
 
 import (
+	"database/sql"
+	"database/sql/driver"
 	"errors"
 	"fmt"
 	"strings"
@@ -9,7 +11,8 @@ import (
 
 var errMonth = errors.New("not a month of the form YYYY-MM")
 
-// Month is a calendar month with no time zone. The zero Month is no month.
+// Month is a calendar month with no time zone, written YYYY-MM. The zero Month is no
+// month. Months can be compared with ==, and work as SQL arguments and scan targets.
 type Month struct{ first Date }
 
 // MonthOf returns the month in which t falls in t's own location.
@@ -41,4 +44,21 @@ func (m *Month) UnmarshalText(text []byte) error {
 		return errMonth
 	}
 	return nil
+}
+
+// Value stores m as YYYY-MM, and the zero Month as NULL.
+func (m Month) Value() (driver.Value, error) {
+	if m.IsZero() {
+		return nil, nil
+	}
+	return m.String(), nil
+}
+
+// Scan reads a text or NULL column.
+func (m *Month) Scan(src any) error {
+	var text sql.NullString
+	if err := text.Scan(src); err != nil {
+		return err
+	}
+	return m.UnmarshalText([]byte(text.String))
 }

@@ -11,15 +11,18 @@ import (
 
 var errUnset = errors.New(`an unset Opt has no JSON form: tag its field "omitzero"`)
 
-// Opt is a field that is unset, null or a value. The zero Opt is unset.
-// Decoding reads null as unset, since the vendors use the two alike.
+// Opt is a field that is unset, null or a value. The zero Opt is unset, and is left out
+// of a request; in your own struct, tag it `json:"name,omitzero"` for that. Decoding
+// reads null as unset, since the vendors use the two alike; only the vendors' params
+// types keep a null through encoding/json. An Opt works as an SQL argument and scan
+// target, with NULL for no value.
 type Opt[T any] struct {
 	value T
 	set   bool
 	null  bool
 }
 
-// Some returns an Opt that holds v.
+// Some returns an Opt that holds v, and is sent even if v is false, 0, "" or empty.
 func Some[T any](v T) Opt[T] { return Opt[T]{value: v, set: true} }
 
 // Null returns an Opt that is sent as null.

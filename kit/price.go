@@ -19,7 +19,7 @@ const maxDigits = 400
 var errNumber = fmt.Errorf("not a decimal number of at most %d digits", maxDigits)
 
 // Price is an exact decimal amount. Equal amounts are ==, however they were
-// written. The zero Price is 0.
+// written. The zero Price is 0. A Price works as an SQL argument and scan target.
 type Price struct {
 	text string // shortest plain form; empty for 0
 }
@@ -104,7 +104,8 @@ func plainDecimal(number []byte) (string, bool) {
 	whole, rest := leadingDigits(number)
 	var fraction []byte
 	if len(rest) > 0 && rest[0] == '.' {
-		if fraction, rest = leadingDigits(rest[1:]); len(fraction) == 0 {
+		fraction, rest = leadingDigits(rest[1:])
+		if len(fraction) == 0 {
 			return "", false
 		}
 	}

@@ -83,7 +83,8 @@ func (s *Server) write(call *fake.Call, e endpoint, o *object) (refusal fake.Rep
 	}
 
 	key := o.key
-	if key.identity, err = e.identify(fields); err != nil {
+	key.identity, err = e.identify(fields)
+	if err != nil {
 		return invalid(err.Error()), false
 	}
 	if s.refused[fields.Text("room_id")] {

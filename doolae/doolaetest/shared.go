@@ -4,69 +4,35 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/oncekit/oncekit/internal/fake"
+	"github.com/oncekit/oncekit/kit/kittest"
 )
 
-// Clock is a clock that moves only when told to. It has three methods:
-//
-//	Now() time.Time
-//	Advance(d time.Duration)
-//	Sleep(ctx context.Context, d time.Duration) error
-//
-// Sleep advances the clock and returns at once, or returns ctx.Err() if ctx has
-// ended; concurrent sleeps add up. Give one Clock to a client and to its fake,
-// and retries take no real time. The type is the same in all three fakes.
-type Clock = fake.Clock
+// Clock moves only when told to, so that waits take no real time: see [kittest.Clock].
+type Clock = kittest.Clock
 
 // NewClock returns a [Clock] that reads start.
-func NewClock(start time.Time) *Clock { return fake.NewClock(start) }
+func NewClock(start time.Time) *Clock { return kittest.NewClock(start) }
 
-// Request is an API request that the server received. Its fields are:
-//
-//	Method string
-//	Path   string // escaped, as it was sent
-//	Query  url.Values
-//	Header http.Header
-//	Body   []byte
-type Request = fake.Request
+// Request is an API request that the server received: see [kittest.Request].
+type Request = kittest.Request
 
-// Fault makes API requests go wrong; see [Server.Inject]. Its fields are:
-//
-//	Kind       FaultKind
-//	Method     string        // empty matches any
-//	Path       string        // a prefix, such as "/v1/bills"; empty matches any
-//	Skip       int           // matching requests to let pass first
-//	Times      int           // 0 is once; negative is until ClearFaults
-//	Status     int           // of a server error; 0 is 502
-//	RetryAfter time.Duration // of a 429 or a server error; 0 sends no header
-//
-// When a reused connection drops, net/http itself resends a GET, or a request
-// with an Idempotency-Key, so the caller may not see that failure.
-type Fault = fake.Fault
+// Fault makes the API requests that it matches go wrong, once it is given to
+// [Server.Inject]. Fault{Kind: Drop} fails the next one. [kittest.Fault] has its fields.
+type Fault = kittest.Fault
 
-// FaultKind is a way for a request to go wrong.
-type FaultKind = fake.FaultKind
+// FaultKind is a way for a request to go wrong: see [kittest.FaultKind].
+type FaultKind = kittest.FaultKind
 
-// The faults that every fake has. The reply of a write that was done stays
-// stored under its idempotency key, as when a proxy loses it.
+// The faults that every fake has. Those named AfterCommit, and CutBody, do the work first.
 const (
-	// Drop closes the connection. No work is done.
-	Drop FaultKind = fake.Drop
-	// DropAfterCommit does the work, then closes the connection.
-	DropAfterCommit FaultKind = fake.DropAfterCommit
-	// Hang is silent until the client gives up. No work is done.
-	Hang FaultKind = fake.Hang
-	// HangAfterCommit does the work, then is silent until the client gives up.
-	HangAfterCommit FaultKind = fake.HangAfterCommit
-	// ServerError answers with an HTML error page. No work is done.
-	ServerError FaultKind = fake.ServerError
-	// ServerErrorAfterCommit does the work, then answers as ServerError does.
-	ServerErrorAfterCommit FaultKind = fake.ServerErrorAfterCommit
-	// RateLimit answers 429. No work is done and nothing is stored.
-	RateLimit FaultKind = fake.RateLimit
-	// CutBody does the work, then closes the connection half-way through the
-	// reply's body.
-	CutBody FaultKind = fake.CutBody
+	Drop                   FaultKind = kittest.Drop
+	DropAfterCommit        FaultKind = kittest.DropAfterCommit
+	Hang                   FaultKind = kittest.Hang
+	HangAfterCommit        FaultKind = kittest.HangAfterCommit
+	ServerError            FaultKind = kittest.ServerError
+	ServerErrorAfterCommit FaultKind = kittest.ServerErrorAfterCommit
+	RateLimit              FaultKind = kittest.RateLimit
+	CutBody                FaultKind = kittest.CutBody
 )
 
 // Inject queues faults. An authenticated request is decided by the first fault

@@ -80,7 +80,8 @@ func (s *Server) writeBooking(b *booking, details bookingDetails, origin string)
 	}
 	var units []*unit
 	if details.Status != bookingCancelled {
-		if units, err = b.findUnits(details.Units); err != nil {
+		units, err = b.findUnits(details.Units)
+		if err != nil {
 			return err
 		}
 		if !b.property.hasRoom(units, stay, b) {

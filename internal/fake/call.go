@@ -5,15 +5,17 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+
+	"github.com/oncekit/oncekit/kit/kittest"
 )
 
 // Call is an authenticated request, as a vendor's handler sees it.
 type Call struct {
-	Request
+	kittest.Request
 	// APIKey is the bearer key that the request carried.
 	APIKey string
 	// Fault is the fault chosen for the request, if any.
-	Fault Fault
+	Fault kittest.Fault
 	// Params holds the unescaped segments that stood for the wildcards of the
 	// last pattern that matched.
 	Params []string
@@ -58,6 +60,6 @@ func (f FailureFunc) NotFound() Reply {
 }
 
 // RateLimited is the 429 that fault asks for.
-func (f FailureFunc) RateLimited(fault Fault) Reply {
+func (f FailureFunc) RateLimited(fault kittest.Fault) Reply {
 	return f(http.StatusTooManyRequests, "rate_limited", "too many requests").WithRetryAfter(fault.RetryAfter)
 }

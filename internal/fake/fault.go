@@ -6,54 +6,23 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-	"time"
+
+	"github.com/oncekit/oncekit/kit/kittest"
 )
 
-// FaultKind is a way for a request to go wrong.
-type FaultKind int
-
-// Each fake documents the kinds that it exports. Stall and StoredRateLimit act
-// on an idempotency key, so they reach the vendor's handler, which must do no
-// work for them.
+// Stall and StoredRateLimit act on an idempotency key, so they reach the vendor's
+// handler, which must do no work for them. Only DOOLAE's fake has them.
 const (
-	NoFault FaultKind = iota
-	Drop
-	DropAfterCommit
-	Hang
-	HangAfterCommit
-	ServerError
-	ServerErrorAfterCommit
-	RateLimit
-	CutBody
-	Stall
+	Stall = kittest.CutBody + 1 + iota
 	StoredRateLimit
 )
 
-// Fault makes matching requests go wrong.
-type Fault struct {
-	// Kind is what goes wrong. The zero value lets the request through.
-	Kind FaultKind
-	// Method is the HTTP method to match. Empty matches any.
-	Method string
-	// Path is a prefix of the escaped path to match. Empty matches any.
-	Path string
-	// Skip is how many matching requests pass before the first one fails.
-	Skip int
-	// Times is how many requests fail. Zero means one; negative means all.
-	Times int
-	// Status is the status of a server error. Zero means 502.
-	Status int
-	// RetryAfter, if positive, is sent with a 429 or a server error, rounded
-	// up to whole seconds.
-	RetryAfter time.Duration
-}
-
-func (f Fault) matches(r *http.Request) bool {
+func matches(f kittest.Fault, r *http.Request) bool {
 	return (f.Method == "" || f.Method == r.Method) && strings.HasPrefix(r.URL.EscapedPath(), f.Path)
 }
 
 // errorPage is HTML because it stands for a proxy in front of the vendor.
-func (f Fault) errorPage() Reply {
+func errorPage(f kittest.Fault) Reply {
 	status := f.Status
 	if status == 0 {
 		status = http.StatusBadGateway
@@ -64,10 +33,10 @@ func (f Fault) errorPage() Reply {
 
 type faultQueue struct {
 	mu     sync.Mutex
-	faults []Fault
+	faults []kittest.Fault
 }
 
-func (q *faultQueue) add(faults []Fault) {
+func (q *faultQueue) add(faults []kittest.Fault) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.faults = append(q.faults, faults...)
@@ -81,18 +50,18 @@ func (q *faultQueue) clear() {
 
 // next lets the first fault that matches r decide, even when it decides to let
 // r pass, so that faults on one path happen in the order they were queued.
-func (q *faultQueue) next(r *http.Request) Fault {
+func (q *faultQueue) next(r *http.Request) kittest.Fault {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	i := slices.IndexFunc(q.faults, func(f Fault) bool { return f.matches(r) })
+	i := slices.IndexFunc(q.faults, func(f kittest.Fault) bool { return matches(f, r) })
 	if i < 0 {
-		return Fault{}
+		return kittest.Fault{}
 	}
 	fault := q.faults[i]
 	switch {
 	case fault.Skip > 0:
 		q.faults[i].Skip--
-		return Fault{}
+		return kittest.Fault{}
 	case fault.Times > 1:
 		q.faults[i].Times--
 	case fault.Times >= 0:

@@ -5,39 +5,31 @@ import (
 	"net/http"
 	"net/url"
 	"sync"
+
+	"github.com/oncekit/oncekit/kit/kittest"
 )
 
 const maxLoggedRequests = 10_000
 
-// Request is an API request that a fake received.
-type Request struct {
-	Method string
-	// Path is escaped, as it was sent.
-	Path   string
-	Query  url.Values
-	Header http.Header
-	Body   []byte
-}
-
 type requestLog struct {
 	mu       sync.Mutex
-	requests []Request
+	requests []kittest.Request
 }
 
-func (l *requestLog) add(r Request) {
+func (l *requestLog) add(r kittest.Request) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if len(l.requests) == maxLoggedRequests {
-		l.requests[0] = Request{}
+		l.requests[0] = kittest.Request{}
 		l.requests = l.requests[1:]
 	}
 	l.requests = append(l.requests, r)
 }
 
-func (l *requestLog) snapshot() []Request {
+func (l *requestLog) snapshot() []kittest.Request {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	requests := make([]Request, len(l.requests))
+	requests := make([]kittest.Request, len(l.requests))
 	for i, r := range l.requests {
 		r.Query = url.Values(http.Header(r.Query).Clone())
 		r.Header = r.Header.Clone()

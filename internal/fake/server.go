@@ -9,6 +9,8 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+
+	"github.com/oncekit/oncekit/kit/kittest"
 )
 
 const maxRequestBody = 16 << 20
@@ -53,13 +55,13 @@ func (s *Server) Close() {
 }
 
 // Inject queues faults.
-func (s *Server) Inject(faults ...Fault) { s.faults.add(faults) }
+func (s *Server) Inject(faults ...kittest.Fault) { s.faults.add(faults) }
 
 // ClearFaults empties the queue of faults.
 func (s *Server) ClearFaults() { s.faults.clear() }
 
 // Requests returns copies of the latest requests, oldest first.
-func (s *Server) Requests() []Request { return s.log.snapshot() }
+func (s *Server) Requests() []kittest.Request { return s.log.snapshot() }
 
 // ServeHTTP logs, authenticates and answers one request.
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -79,7 +81,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func readCall(w http.ResponseWriter, r *http.Request) (*Call, error) {
-	call := &Call{Request: Request{Method: r.Method, Path: r.URL.EscapedPath(), Query: r.URL.Query(), Header: r.Header.Clone()}}
+	call := &Call{Request: kittest.Request{Method: r.Method, Path: r.URL.EscapedPath(), Query: r.URL.Query(), Header: r.Header.Clone()}}
 	if key, ok := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer "); ok {
 		call.APIKey = key
 	}
@@ -93,9 +95,9 @@ func readCall(w http.ResponseWriter, r *http.Request) (*Call, error) {
 // work runs the call, unless its fault strikes before the vendor is reached.
 func (s *Server) work(call *Call, r *http.Request) Reply {
 	switch call.Fault.Kind {
-	case Drop, Hang, ServerError:
+	case kittest.Drop, kittest.Hang, kittest.ServerError:
 		return Reply{}
-	case RateLimit:
+	case kittest.RateLimit:
 		return s.vendor.Failure.RateLimited(call.Fault)
 	default:
 		reply := s.vendor.Handle(call)
@@ -107,20 +109,20 @@ func (s *Server) work(call *Call, r *http.Request) Reply {
 }
 
 // respond sends reply, or what fault leaves of it.
-func (s *Server) respond(w http.ResponseWriter, r *http.Request, reply Reply, fault Fault) {
+func (s *Server) respond(w http.ResponseWriter, r *http.Request, reply Reply, fault kittest.Fault) {
 	switch fault.Kind {
-	case Drop, DropAfterCommit, Stall:
+	case kittest.Drop, kittest.DropAfterCommit, Stall:
 		drop(w)
-	case Hang, HangAfterCommit:
+	case kittest.Hang, kittest.HangAfterCommit:
 		select {
 		case <-r.Context().Done():
 		case <-s.closed:
 		}
 		drop(w)
-	case ServerError, ServerErrorAfterCommit:
-		page := fault.errorPage()
+	case kittest.ServerError, kittest.ServerErrorAfterCommit:
+		page := errorPage(fault)
 		page.write(w, len(page.Body))
-	case CutBody:
+	case kittest.CutBody:
 		if len(reply.Body) == 0 {
 			drop(w) // The headers alone would be a complete reply.
 			return

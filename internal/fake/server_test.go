@@ -16,6 +16,7 @@ import (
 
 	"github.com/oncekit/oncekit/internal/fake"
 	"github.com/oncekit/oncekit/internal/fake/faketest"
+	"github.com/oncekit/oncekit/kit/kittest"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -40,20 +41,20 @@ func setup(t *testing.T, onReply func(*http.Request)) fixture {
 
 func TestEachFaultDoesOrSkipsTheWork(t *testing.T) {
 	for _, test := range []struct {
-		kind   fake.FaultKind
+		kind   kittest.FaultKind
 		status int
 		broken bool
 		work   int64
 	}{
-		{fake.Drop, 0, true, 0},
-		{fake.DropAfterCommit, 0, true, 1},
-		{fake.ServerError, 502, false, 0},
-		{fake.ServerErrorAfterCommit, 502, false, 1},
-		{fake.RateLimit, 429, false, 0},
-		{fake.CutBody, 200, true, 1},
+		{kittest.Drop, 0, true, 0},
+		{kittest.DropAfterCommit, 0, true, 1},
+		{kittest.ServerError, 502, false, 0},
+		{kittest.ServerErrorAfterCommit, 502, false, 1},
+		{kittest.RateLimit, 429, false, 0},
+		{kittest.CutBody, 200, true, 1},
 	} {
 		f := setup(t, nil)
-		f.Inject(fake.Fault{Kind: test.kind})
+		f.Inject(kittest.Fault{Kind: test.kind})
 		response, err := f.Try(t.Context(), "POST", "/", "")
 		assert.Equal(t, test.broken, err != nil, test)
 		assert.Equal(t, test.status, response.Status, test)
@@ -64,7 +65,7 @@ func TestEachFaultDoesOrSkipsTheWork(t *testing.T) {
 
 func TestCutBodyEndsAConnectionThatWasToBeKept(t *testing.T) {
 	f := setup(t, nil)
-	f.Inject(fake.Fault{Kind: fake.CutBody})
+	f.Inject(kittest.Fault{Kind: kittest.CutBody})
 	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, f.Client.URL, nil)
 	require.NoError(t, err)
 	request.Header.Set("Authorization", "Bearer key")
@@ -78,7 +79,7 @@ func TestCutBodyEndsAConnectionThatWasToBeKept(t *testing.T) {
 func TestHangLastsUntilTheClientGivesUp(t *testing.T) {
 	ctx, giveUp := context.WithCancel(t.Context())
 	f := setup(t, func(*http.Request) { giveUp() })
-	f.Inject(fake.Fault{Kind: fake.HangAfterCommit})
+	f.Inject(kittest.Fault{Kind: kittest.HangAfterCommit})
 	_, err := f.Try(ctx, "POST", "/", "")
 	require.ErrorIs(t, err, context.Canceled)
 	assert.EqualValues(t, 1, f.work.Load())
@@ -86,7 +87,7 @@ func TestHangLastsUntilTheClientGivesUp(t *testing.T) {
 
 func TestCloseReleasesAHangingRequest(t *testing.T) {
 	f := setup(t, nil)
-	f.Inject(fake.Fault{Kind: fake.Hang})
+	f.Inject(kittest.Fault{Kind: kittest.Hang})
 	done := make(chan error)
 	go func() {
 		_, err := f.Try(t.Context(), "POST", "/", "")
@@ -101,8 +102,8 @@ func TestCloseReleasesAHangingRequest(t *testing.T) {
 func TestFaultsMatchSkipAndRepeatInQueueOrder(t *testing.T) {
 	f := setup(t, nil)
 	f.Inject(
-		fake.Fault{Kind: fake.ServerError, Method: "POST", Path: "/a", Skip: 1, Times: 2, Status: 503},
-		fake.Fault{Kind: fake.RateLimit, Path: "/a/b", Times: -1, RetryAfter: 1500 * time.Millisecond},
+		kittest.Fault{Kind: kittest.ServerError, Method: "POST", Path: "/a", Skip: 1, Times: 2, Status: 503},
+		kittest.Fault{Kind: kittest.RateLimit, Path: "/a/b", Times: -1, RetryAfter: 1500 * time.Millisecond},
 	)
 	assert.Equal(t, 200, f.Do("GET", "/a", "").Status)
 	assert.Equal(t, 200, f.Do("POST", "/b", "").Status)
@@ -135,7 +136,7 @@ func TestLogKeepsTheLatestRequests(t *testing.T) {
 }
 
 func TestSleepAdvancesTheClockUnlessCancelled(t *testing.T) {
-	clock := fake.NewClock(faketest.Start)
+	clock := kittest.NewClock(faketest.Start)
 	ctx, cancel := context.WithCancel(t.Context())
 	require.NoError(t, clock.Sleep(ctx, time.Hour))
 	cancel()

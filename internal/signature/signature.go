@@ -34,25 +34,12 @@ var (
 	ErrStale   = errors.New("signature is right, but its time is outside the tolerance")
 )
 
-// Config configures a verifier.
-type Config struct {
-	// Secrets are all accepted, so that one can be rotated. At least one is required.
-	Secrets []string `json:"-"`
-	// Header names the signature header. The default is the vendor's.
-	Header string
-	// Tolerance is how far the signed time may be from now, either way. The default is 5 minutes.
-	Tolerance time.Duration
-	// Clock defaults to the real one.
-	Clock kit.Clock
-}
-
-// Format prints c without its secrets.
-func (c Config) Format(f fmt.State, _ rune) {
-	_, _ = fmt.Fprintf(f, "{Secrets:[%d hidden] Header:%s Tolerance:%s}", len(c.Secrets), c.Header, c.Tolerance)
-}
-
-// Verifier returns nil if body was signed by the vendor.
-type Verifier func(header http.Header, body []byte) error
+type (
+	// Config configures a verifier.
+	Config = kit.VerifierConfig
+	// Verifier returns nil if body was signed by the vendor.
+	Verifier = kit.Verifier
+)
 
 // New returns a Verifier that reads defaultHeader unless cfg names another.
 func New(cfg Config, defaultHeader string) (Verifier, error) {
@@ -62,6 +49,7 @@ func New(cfg Config, defaultHeader string) (Verifier, error) {
 	if cfg.Tolerance < 0 {
 		return nil, errors.New("the signature tolerance is negative")
 	}
+	// Keying an HMAC costs as much as signing a small event, so each key's are reused.
 	var macs []*sync.Pool
 	for i, secret := range cfg.Secrets {
 		trimmed := strings.TrimSpace(secret)
@@ -80,7 +68,7 @@ func New(cfg Config, defaultHeader string) (Verifier, error) {
 		if len(body) > wire.MaxEventSize {
 			return fmt.Errorf("body is %w: over %d bytes", wire.ErrTooLarge, wire.MaxEventSize)
 		}
-		stamp, sums := parse(strings.Join(header[name], ","))
+		stamp, sums := parse(strings.Join(header[name], ","), make([][]byte, 0, 2))
 		seconds, err := strconv.ParseUint(stamp, 10, 40)
 		if err != nil || len(sums) == 0 {
 			return fmt.Errorf("%w: assumed %s: t=UNIX,v1=HEX (see VerifierConfig.Header and Account.Verifier)", ErrMissing, name)
@@ -98,8 +86,8 @@ func New(cfg Config, defaultHeader string) (Verifier, error) {
 	}, nil
 }
 
-// parse returns no stamp if the header has two that differ.
-func parse(header string) (stamp string, sums [][]byte) {
+// parse appends the header's signatures to sums. It returns no stamp if the header has two that differ.
+func parse(header string, sums [][]byte) (stamp string, _ [][]byte) {
 	if len(header) > maxHeaderLength {
 		return "", nil
 	}

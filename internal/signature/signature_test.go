@@ -17,8 +17,8 @@ import (
 
 	"github.com/oncekit/oncekit/birp"
 	"github.com/oncekit/oncekit/doorloom"
-	"github.com/oncekit/oncekit/internal/fake"
 	"github.com/oncekit/oncekit/internal/signature"
+	"github.com/oncekit/oncekit/kit/kittest"
 )
 
 const (
@@ -26,7 +26,7 @@ const (
 	body = `{"id":"1"}`
 )
 
-var clock = fake.NewClock(time.Unix(now, 0))
+var clock = kittest.NewClock(time.Unix(now, 0))
 
 func sum(secret, stamp, body string) string {
 	mac := hmac.New(sha256.New, []byte(secret))

@@ -5,7 +5,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/oncekit/oncekit/internal/fake"
+	"github.com/oncekit/oncekit/kit/kittest"
 )
 
 // history is all that happens to one account. S sets its vendor up, and C is a
@@ -80,7 +80,7 @@ type race[C any] struct {
 
 // outage fails this many requests, or if negative all until the round ends.
 type outage struct {
-	Kind  fake.FaultKind
+	Kind  kittest.FaultKind
 	Times int
 }
 
@@ -147,7 +147,7 @@ func (d drawer[C]) act(t *rapid.T) act[C] {
 	case actRecover:
 		a.Race, a.Full = d.race(t), coin(t)
 	case actBreakAPI:
-		a.Outage = outage{oneOf(t, fake.ServerError, fake.Drop, fake.RateLimit, fake.CutBody), oneOf(t, 1, -1, 2, 5)}
+		a.Outage = outage{oneOf(t, kittest.ServerError, kittest.Drop, kittest.RateLimit, kittest.CutBody), oneOf(t, 1, -1, 2, 5)}
 	case actBreakHandlers:
 		a.Failure = handlerFailure{between(t, 0, 4), between(t, 1, 3), coin(t)}
 	case actRestart:

@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
-	"github.com/oncekit/oncekit/internal/fake"
+	"github.com/oncekit/oncekit/kit/kittest"
 )
 
 // state is every fact of an account, such as one night's price or one record.
@@ -33,7 +33,7 @@ type vendor[C any] interface {
 	// take hands over the events that wait to go out.
 	take() []message
 	state() state
-	Inject(...fake.Fault)
+	Inject(...kittest.Fault)
 	ClearFaults()
 }
 
@@ -61,7 +61,7 @@ type fallible interface {
 type stage struct {
 	t     *rapid.T
 	seen  *tally
-	clock *fake.Clock
+	clock *kittest.Clock
 	// armed is the race that waits for a reply.
 	armed atomic.Pointer[trap]
 	// transcript is what the seed alone decides: all but the SDK's own scheduling.
@@ -75,7 +75,7 @@ type trap struct {
 }
 
 func newStage(t *rapid.T, seen *tally) *stage {
-	return &stage{t: t, seen: seen, clock: fake.NewClock(epoch)}
+	return &stage{t: t, seen: seen, clock: kittest.NewClock(epoch)}
 }
 
 func (s *stage) onReply(r *http.Request) {
@@ -154,7 +154,7 @@ func (w *world[C]) act(a act[C]) {
 	case actRecover:
 		w.work(a.Replica, a.Race, func(ctx context.Context, replica int) error { return w.mirror.catchUp(ctx, replica, a.Full) })
 	case actBreakAPI:
-		w.vendor.Inject(fake.Fault{Kind: a.Outage.Kind, Times: a.Outage.Times})
+		w.vendor.Inject(kittest.Fault{Kind: a.Outage.Kind, Times: a.Outage.Times})
 		w.seen.add("outages")
 	case actBreakHandlers:
 		w.mirror.(fallible).breakHandlers(a.Failure)

@@ -3,12 +3,12 @@ package transport
 import (
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"net/http"
 	"strconv"
 	"sync/atomic"
 	"time"
 
+	"github.com/oncekit/oncekit/internal/timing"
 	"github.com/oncekit/oncekit/kit"
 )
 
@@ -42,7 +42,7 @@ func (h *hold) wait(now time.Time, budget time.Duration) time.Duration {
 	if left == 0 || left >= budget {
 		return left
 	}
-	return left + rand.N(min(h.spread, (budget-left)/2)+1) //nolint:gosec // Jitter needs no secrecy.
+	return left + timing.Jitter(min(h.spread, (budget-left)/2))
 }
 
 // latestHold is the hold that ends last, of all that a client has been given.

@@ -13,9 +13,9 @@ import (
 	"github.com/oncekit/oncekit/birp"
 	"github.com/oncekit/oncekit/doolae"
 	"github.com/oncekit/oncekit/doorloom"
-	"github.com/oncekit/oncekit/internal/fake"
 	"github.com/oncekit/oncekit/internal/transport/stub"
 	"github.com/oncekit/oncekit/kit"
+	"github.com/oncekit/oncekit/kit/kittest"
 )
 
 const apiKey = "open-sesame-4711"
@@ -30,7 +30,7 @@ var (
 
 // waitLog is a clock that notes each wait.
 type waitLog struct {
-	*fake.Clock
+	*kittest.Clock
 	waits []time.Duration
 }
 
@@ -48,7 +48,7 @@ type rig struct {
 }
 
 func setup(t *testing.T, replies ...http.HandlerFunc) *rig {
-	r := &rig{Server: stub.Serve(t, replies...), t: t, clock: &waitLog{Clock: fake.NewClock(start)}}
+	r := &rig{Server: stub.Serve(t, replies...), t: t, clock: &waitLog{Clock: kittest.NewClock(start)}}
 	r.cfg = doolae.Config{APIKey: apiKey, BaseURL: r.URL, Clock: r.clock}
 	return r
 }

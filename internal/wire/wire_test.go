@@ -90,12 +90,12 @@ func TestIDIsAStringOrAWholeNumberOfAnySize(t *testing.T) {
 		err := wire.Decode([]byte(" "+member+" "), &id)
 		return string(id), errors.Join(err, wire.CheckID("id", string(id)))
 	}
-	for member, want := range map[string]string{`"\u0e01/1"`: "ก/1", `7`: "7", `123456789012345678901234567890`: "123456789012345678901234567890"} {
+	for member, want := range map[string]string{`"\u0e01/1"`: "ก/1", `7`: "7", `70.00`: "70", `123456789012345678901234567890`: "123456789012345678901234567890"} {
 		id, err := read(member)
 		require.NoError(t, err)
 		assert.Equal(t, want, id)
 	}
-	for _, member := range []string{`null`, `""`, `1.5`, `1e21`, `true`, `{}`, `"a\u0000"`, `"` + strings.Repeat("a", 256) + `"`} {
+	for _, member := range []string{`null`, `""`, `1.5`, `1e21`, `1.0e0`, `9007199254740992.0`, `true`, `{}`, `"a\u0000"`, `"` + strings.Repeat("a", 256) + `"`} {
 		_, err := read(member)
 		require.Error(t, err, member)
 	}

@@ -1,4 +1,4 @@
-package fake
+package kittest
 
 import (
 	"context"
@@ -6,7 +6,8 @@ import (
 	"time"
 )
 
-// Clock is a clock that moves only when told to. It is safe for concurrent use.
+// Clock is a clock that moves only when told to. Give one Clock to a client and to its
+// fake, and retries take no real time. It is safe for concurrent use.
 type Clock struct {
 	mu  sync.Mutex
 	now time.Time
