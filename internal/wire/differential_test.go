@@ -37,7 +37,7 @@ type (
 	hidden   struct {
 		A int `json:"-"`
 		b int //nolint:unused // A decoder must pass it over.
-		K int `json:"-,"`
+		K int `json:"-,"` //nolint:staticcheck // The odd tag is what is tested.
 	}
 )
 
@@ -68,7 +68,7 @@ var callersTypes = func() (all []reflect.Type) {
 			A     int
 		}](),
 		shapesOf[struct {
-			A int `json:"a'"`
+			A int `json:"a'"` //nolint:staticcheck // The odd tag is what is tested.
 		}](),
 	} {
 		all = append(all, shapes...)

@@ -72,7 +72,7 @@ func (s *scanner) value() []byte {
 	case '"':
 		s.skipString()
 	case '{':
-		for range s.members() { //nolint:revive // The iterator skips each value.
+		for range s.members() { // This skips each value.
 		}
 	case '[':
 		for range s.elements() {
