@@ -31,15 +31,15 @@ func (r *Receiver) Adopt(ctx context.Context, account string, resource Resource,
 			return fmt.Errorf("birp: adopt: %w", err)
 		}
 	}
-	return r.exclusively(ctx, "adopt for", account, func(ctx context.Context, s *source, recovery *inbox.Recovery) error {
-		progress, err := loadProgress(recovery)
+	return r.exclusively(ctx, "adopt for", account, func(ctx context.Context, s *source, catchUp *inbox.CatchUp) error {
+		progress, err := loadProgress(catchUp)
 		if err != nil {
 			return err
 		}
 		for part := range slices.Chunk(ids, 500) {
 			if err := s.adopt(ctx, r, resource, part, held, func() error {
 				delete(progress, resource)
-				return progress.save(ctx, recovery, nil, false)
+				return progress.save(ctx, catchUp, nil, false)
 			}); err != nil {
 				return err
 			}

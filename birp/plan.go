@@ -37,7 +37,7 @@ func (r *Receiver) Plan(ctx context.Context, account string, opts ReconcileOptio
 }
 
 func (r *Receiver) plan(ctx context.Context, account string, opts ReconcileOptions, found func(Change)) error {
-	a, err := r.inbox.Account(account)
+	a, err := r.inbox.Account(ctx, account)
 	if err != nil {
 		return err
 	}

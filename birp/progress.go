@@ -65,15 +65,15 @@ func (c checkpoint) after(p position, paged, complete bool, now time.Time) check
 	return next
 }
 
-func loadProgress(r *inbox.Recovery) (progress, error) {
+func loadProgress(r *inbox.CatchUp) (progress, error) {
 	p := progress{}
 	return p, wire.Load([]byte(r.Progress), &p)
 }
 
-func (p progress) save(ctx context.Context, r *inbox.Recovery, items []inbox.Item, revive bool) error {
+func (p progress) save(ctx context.Context, r *inbox.CatchUp, items []inbox.Item, revive bool) error {
 	data, err := wire.Save(&p)
 	if err != nil {
 		return err
 	}
-	return r.Store(ctx, items, string(data), revive)
+	return r.Queue(ctx, items, string(data), revive)
 }

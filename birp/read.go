@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/oncekit/oncekit/internal/handler"
 	"github.com/oncekit/oncekit/internal/inbox"
 	"github.com/oncekit/oncekit/internal/transport"
 	"github.com/oncekit/oncekit/internal/wire"
@@ -30,7 +31,7 @@ type reading struct {
 	record record
 }
 
-// Read implements [inbox.Reader].
+// Read implements [account.Reader].
 func (t *task) Read(ctx context.Context, marks []byte, waiting []inbox.Task) error {
 	var s state
 	if err := wire.Load(marks, &s); err != nil {
@@ -93,7 +94,7 @@ func (t *task) vouch(ctx context.Context, hints []string) error {
 	}
 	for id, err := range t.source.held(ctx, t.resource) {
 		if err != nil {
-			return inbox.Blameless(err)
+			return handler.Transient(err)
 		}
 		if ok, err := readsBack(id); ok || err != nil {
 			return err
@@ -122,7 +123,7 @@ func (s *source) read(ctx context.Context, resource Resource, id string) (record
 func (s *source) readOwn(ctx context.Context, resource Resource, id string) (record, error) {
 	raw, err := s.settings.Read(ctx, resource, id)
 	if err != nil {
-		return record{}, inbox.Blameless(err)
+		return record{}, handler.Transient(err)
 	}
 	endpoint, _ := s.wire.endpoint(resource)
 	return s.wire.readBack(endpoint, raw, id)

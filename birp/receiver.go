@@ -15,6 +15,8 @@ import (
 
 	"github.com/oncekit/oncekit/internal/inbox"
 	"github.com/oncekit/oncekit/internal/signature"
+	"github.com/oncekit/oncekit/internal/timing"
+	"github.com/oncekit/oncekit/kit"
 )
 
 // ReceiverConfig configures a [Receiver]. DB and at least one handler are required.
@@ -22,10 +24,14 @@ import (
 // A handler makes its change through tx, which also records the event as done.
 // It may run more than once, but its change commits once. It must return every
 // SQL error, and must not commit or roll back. An error, panic or time-out is
-// retried with backoff, and in the end parks the event.
+// retried with backoff, and after three days parks the event.
 type ReceiverConfig struct {
-	// DB is SQLite (modernc.org/sqlite), which is switched to WAL, or PostgreSQL (pgx).
+	// DB is PostgreSQL, or SQLite, which is switched to WAL.
 	DB *sql.DB
+	// Accounts, if set, lists the accounts to serve, from your own table, in place of calls to Add.
+	// It is called about every 15 s, and at most once a second when a delivery has an unknown name
+	// or a wrong signature. If it fails, such deliveries get 503 and no account is removed.
+	Accounts func(ctx context.Context) ([]Account, error)
 
 	// Records has the resources to hold a copy of. Their handlers never get a
 	// stale record, and these are the resources that are reconciled.
@@ -49,13 +55,17 @@ type ReceiverConfig struct {
 	// Logger gets failures at Warn and parked events at Error. The default is slog.Default().
 	Logger *slog.Logger
 	// Clock defaults to the real one. Only its Now is used.
-	Clock   Clock
-	Options ReceiverOptions
+	Clock Clock
+	// Observer, if set, is told of each delivery and each run of a handler.
+	Observer kit.Observer
+	Options  ReceiverOptions
 }
 
 // Receiver stores the events of any number of accounts, and applies each once.
 // Replicas may share a PostgreSQL database. It is safe for concurrent use.
 type Receiver struct {
+	// Receiver has Run, Stats, Lookup and the other methods that both vendors' receivers share.
+	kit.Receiver
 	cfg   ReceiverConfig
 	inbox *inbox.Inbox
 }
@@ -74,14 +84,17 @@ func NewReceiver(ctx context.Context, cfg ReceiverConfig) (*Receiver, error) {
 		return nil, errors.New("birp: FullInterval is negative")
 	}
 	cfg.Records, cfg.FullInterval = maps.Clone(cfg.Records), cmp.Or(cfg.FullInterval, 24*time.Hour)
+	r := &Receiver{cfg: cfg}
 	in, err := inbox.New(ctx, inbox.Config{
-		Vendor: "birp", DB: cfg.DB, Logger: cfg.Logger, Clock: cfg.Clock,
-		RecoverInterval: cmp.Or(cfg.CatchUpInterval, 15*time.Minute), Options: cfg.Options,
+		Vendor: "birp", DB: cfg.DB, Logger: cfg.Logger, Clock: cfg.Clock, Observer: cfg.Observer,
+		Handlers: cfg.handlerNames(), Accounts: inbox.Listed(cfg.Accounts, r.bind),
+		CatchUpInterval: cmp.Or(cfg.CatchUpInterval, 15*time.Minute), Options: cfg.Options,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("birp: %w", err)
 	}
-	return &Receiver{cfg, in}, nil
+	r.Receiver, r.inbox = in, in
+	return r, nil
 }
 
 // Account is one BIRP account. Printing it hides the secrets.
@@ -114,7 +127,14 @@ func (a Account) Format(f fmt.State, _ rune) {
 // its webhook endpoint. The endpoint answers 200 only once the event is
 // committed, and 503 if it cannot be.
 func (r *Receiver) Add(ctx context.Context, account Account) (http.Handler, error) {
-	s := &source{cfg: &r.cfg, settings: account, wire: &Wire{}, now: r.inbox.Now}
+	if err := r.inbox.Add(ctx, r.bind(account)); err != nil {
+		return nil, fmt.Errorf("birp: %w", err)
+	}
+	return r.Handler(account.Name), nil
+}
+
+func (r *Receiver) bind(account Account) inbox.Binding {
+	s := source{cfg: &r.cfg, settings: account, wire: &Wire{}, now: timing.OrSystem(r.cfg.Clock).Now}
 	var err error
 	s.verify, err = signature.ForAccount(account.Verifier, account.Secrets, r.cfg.Clock, signatureHeader)
 	if account.Client != nil {
@@ -127,26 +147,16 @@ func (r *Receiver) Add(ctx context.Context, account Account) (http.Handler, erro
 			err = errUndeclared(resource)
 		}
 	}
-	if err == nil {
-		err = r.inbox.Add(ctx, account.Name, func(a *inbox.Account) inbox.Source {
-			s.account = a
-			return s
-		})
-	}
-	if err != nil {
-		return nil, fmt.Errorf("birp: add account %.100q: %w", account.Name, err)
-	}
-	return r.Handler(account.Name), nil
+	return inbox.Binding{Name: account.Name, Err: err, Bind: func(a *inbox.Account) inbox.Source {
+		bound := s
+		bound.account = a
+		return &bound
+	}}
 }
 
 // exclusively runs fn as the account's catch-up, after any that is under way.
-func (r *Receiver) exclusively(ctx context.Context, what, account string, fn func(context.Context, *source, *inbox.Recovery) error) error {
-	a, err := r.inbox.Account(account)
-	if err == nil {
-		err = a.Recover(ctx, func(ctx context.Context, recovery *inbox.Recovery) error {
-			return fn(ctx, a.Source().(*source), recovery)
-		})
-	}
+func (r *Receiver) exclusively(ctx context.Context, what, account string, fn func(context.Context, *source, *inbox.CatchUp) error) error {
+	err := r.inbox.CatchUp(ctx, account, func(ctx context.Context, run *inbox.CatchUp) error { return fn(ctx, run.Source().(*source), run) })
 	if err != nil {
 		return fmt.Errorf("birp: %s %.100q: %w", what, account, err)
 	}

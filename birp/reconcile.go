@@ -43,12 +43,12 @@ var errNoClient = errors.New("it has no Client")
 // resource's failure stops no other, except that a first import waits for those
 // of earlier resources, as long as they get further.
 func (r *Receiver) Reconcile(ctx context.Context, account string, opts ReconcileOptions) error {
-	return r.exclusively(ctx, "reconcile", account, func(ctx context.Context, s *source, recovery *inbox.Recovery) error {
-		return s.reconcile(ctx, recovery, opts)
+	return r.exclusively(ctx, "reconcile", account, func(ctx context.Context, s *source, catchUp *inbox.CatchUp) error {
+		return s.reconcile(ctx, catchUp, opts)
 	})
 }
 
-func (s *source) reconcile(ctx context.Context, r *inbox.Recovery, opts ReconcileOptions) error {
+func (s *source) reconcile(ctx context.Context, r *inbox.CatchUp, opts ReconcileOptions) error {
 	saved, err := loadProgress(r)
 	if err != nil {
 		return err

@@ -27,12 +27,15 @@ func (s *source) Verify(header http.Header, body []byte) error { return s.verify
 // that is not signed and must not be able to park an event.
 func (*source) Identify(header http.Header, body []byte) (inbox.Identity, error) {
 	var event struct {
-		ID wire.ID `json:"id"`
+		ID   wire.ID  `json:"id"`
+		Type wire.Raw `json:"type"`
 	}
 	if readable := wire.DecodePage(body, &event) == nil && wire.CheckID("id", string(event.ID)) == nil; !readable {
 		return inbox.Identity{}, nil
 	}
-	return inbox.Identity{ID: string(event.ID)}, checkHeader(header, string(event.ID))
+	var name wire.ID
+	_ = name.UnmarshalJSON(event.Type) // It is only for the operator.
+	return inbox.Identity{ID: string(event.ID), Type: string(name)}, checkHeader(header, string(event.ID))
 }
 
 func (s *source) Decode(payload []byte, isTask bool) (inbox.Task, error) {
@@ -52,8 +55,10 @@ func (s *source) Decode(payload []byte, isTask bool) (inbox.Task, error) {
 	return t, nil
 }
 
-func (s *source) Recover(ctx context.Context, r *inbox.Recovery) error {
-	if s.settings.Client == nil || s.settings.NoCatchUp {
+func (s *source) CallsVendor() bool { return s.settings.Client != nil && !s.settings.NoCatchUp }
+
+func (s *source) CatchUp(ctx context.Context, r *inbox.CatchUp) error {
+	if !s.CallsVendor() {
 		return inbox.ErrNotNeeded
 	}
 	return s.reconcile(ctx, r, ReconcileOptions{})

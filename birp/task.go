@@ -7,6 +7,7 @@ import (
 
 	"github.com/oncekit/oncekit/internal/inbox"
 	"github.com/oncekit/oncekit/internal/wire"
+	"github.com/oncekit/oncekit/kit"
 )
 
 // state is what the receiver stores of a record.
@@ -56,41 +57,64 @@ func (t *task) Keys() []string {
 	return []string{t.key}
 }
 
-func (t *task) Apply(ctx context.Context, txn inbox.Txn) (inbox.Next, error) {
-	d := Decision{Apply: true}
+type handleFunc = func(context.Context, *sql.Tx) error
+
+func (t *task) Decide(txn inbox.Txn) (inbox.Decision, error) {
+	d, steps := Decision{Apply: true}, []handleFunc(nil)
 	if t.key != "" {
 		var err error
-		if d, err = t.applyRecord(ctx, txn); err != nil || d.Unsure {
-			return inbox.ThenRead, err
+		if d, err = t.applyRecord(txn, &steps); err != nil || d.Unsure {
+			return inbox.Decision{Read: true}, err
 		}
 	}
-	if t.event == nil {
-		return inbox.Done, nil
+	result := inbox.Decision{Outcome: kit.StateStale}
+	if t.event != nil {
+		cfg, step := t.source.cfg, t.event.Kind == KindStep
+		switch {
+		case step && cfg.OnStep != nil:
+			steps = append(steps, func(ctx context.Context, tx *sql.Tx) error { return cfg.OnStep(ctx, tx, *t.event) })
+		case (step || t.key == "") && cfg.OnOther != nil:
+			steps = append(steps, func(ctx context.Context, tx *sql.Tx) error { return cfg.OnOther(ctx, tx, *t.event) })
+		}
+		if cfg.After != nil && (step || d.Apply) {
+			result.After = "After"
+		}
 	}
-	cfg, step := t.source.cfg, t.event.Kind == KindStep
-	var err error
 	switch {
-	case step && cfg.OnStep != nil:
-		err = cfg.OnStep(ctx, txn.SQL, *t.event)
-	case (step || t.key == "") && cfg.OnOther != nil:
-		err = cfg.OnOther(ctx, txn.SQL, *t.event)
+	case len(steps) > 0 || result.After != "":
+		result.Outcome = kit.StateApplied
+	case t.key == "":
+		result.Outcome = kit.StateUnhandled
 	}
-	if cfg.After != nil && (step || d.Apply) {
-		return inbox.ThenAfter, err
+	if len(steps) > 0 {
+		result.Handle = func(ctx context.Context, tx *sql.Tx) (err error) {
+			for i := 0; err == nil && i < len(steps); i++ {
+				err = steps[i](ctx, tx)
+			}
+			return err
+		}
 	}
-	return inbox.Done, err
+	return result, nil
 }
 
-func (t *task) After(ctx context.Context) error {
-	if t.source.cfg.After == nil { // It was set when the change committed, but is no longer.
-		return nil
+// handlerNames lists the handlers that are set, as other replicas are told of them.
+func (cfg *ReceiverConfig) handlerNames() (names []string) {
+	for resource := range cfg.Records {
+		names = append(names, "Records["+string(resource)+"]")
 	}
-	return t.source.cfg.After(ctx, *t.event)
+	for name, set := range map[string]bool{"OnStep": cfg.OnStep != nil, "OnOther": cfg.OnOther != nil, "After": cfg.After != nil} {
+		if set {
+			names = append(names, name)
+		}
+	}
+	return names
 }
+
+func (t *task) After(ctx context.Context, _ []byte) error { return t.source.cfg.After(ctx, *t.event) }
 
 // applyRecord brings the held record up to date. It answers Unsure if that takes
 // a read which it does not have yet, and otherwise Apply unless the task was stale.
-func (t *task) applyRecord(ctx context.Context, txn inbox.Txn) (Decision, error) {
+func (t *task) applyRecord(txn inbox.Txn, steps *[]handleFunc) (Decision, error) {
 	var s state
 	if err := wire.Load(txn.Get(t.key), &s); err != nil {
 		return Decision{}, err
@@ -108,11 +132,10 @@ func (t *task) applyRecord(ctx context.Context, txn inbox.Txn) (Decision, error)
 	if d.Unsure || served {
 		s.Held, s.UpdatedAt, s.Hash = before.Held, before.UpdatedAt, before.Hash
 	}
-	var err error
 	switch {
 	case served:
 	case !d.Unsure && d.Apply:
-		err = t.tell(ctx, txn.SQL, t.record, before, s.Held)
+		*steps = append(*steps, t.tell(t.record, before, s.Held))
 	case !d.Unsure:
 	case t.read != nil && t.read.from == s.Version:
 		s.RecordRead(t.read.record.raw, t.read.record.updatedAt)
@@ -120,7 +143,7 @@ func (t *task) applyRecord(ctx context.Context, txn inbox.Txn) (Decision, error)
 			s.GoneAfter = s.Alive
 		}
 		if t.event != nil || s.Held != before.Held || s.Hash != before.Hash {
-			err = t.tell(ctx, txn.SQL, t.read.record, before, s.Held)
+			*steps = append(*steps, t.tell(t.read.record, before, s.Held))
 		}
 	default:
 		// The version stays, or two replicas could spoil each other's reads for ever.
@@ -129,10 +152,8 @@ func (t *task) applyRecord(ctx context.Context, txn inbox.Txn) (Decision, error)
 		}
 		return d, inbox.Save(txn, t.key, &s)
 	}
-	if s.Version++; err == nil {
-		err = inbox.Save(txn, t.key, &s)
-	}
-	return Decision{Apply: d.Apply || d.Unsure || served}, err
+	s.Version++
+	return Decision{Apply: d.Apply || d.Unsure || served}, inbox.Save(txn, t.key, &s)
 }
 
 // unexpectedStep reports a step that BIRP does not document and that no handler
@@ -143,10 +164,12 @@ func (t *task) unexpectedStep() bool {
 }
 
 // tell hands the application a record to hold, or to drop.
-func (t *task) tell(ctx context.Context, tx *sql.Tx, r record, before Marks, held bool) error {
-	account := t.source.account.Name
-	if held {
-		return t.handlers.save(ctx, tx, Record[struct{}]{Account: account, Resource: t.resource, ID: r.id, UpdatedAt: r.updatedAt, Raw: r.raw})
+func (t *task) tell(r record, before Marks, held bool) handleFunc {
+	return func(ctx context.Context, tx *sql.Tx) error {
+		account := t.source.account.Name
+		if held {
+			return t.handlers.save(ctx, tx, Record[struct{}]{Account: account, Resource: t.resource, ID: r.id, UpdatedAt: r.updatedAt, Raw: r.raw})
+		}
+		return t.handlers.remove(ctx, tx, Deletion{account, t.resource, t.record.id, !before.Held && before.Alive.IsZero()})
 	}
-	return t.handlers.remove(ctx, tx, Deletion{account, t.resource, t.record.id, !before.Held && before.Alive.IsZero()})
 }

@@ -14,8 +14,8 @@ type progress struct {
 	Missed int64 `json:"missed,omitzero"`
 }
 
-// Recover lists events from the cursor, and moves it with each page that it stores.
-func (s *source) Recover(ctx context.Context, r *inbox.Recovery) error {
+// CatchUp lists events from the cursor, and moves it with each page that it stores.
+func (s *source) CatchUp(ctx context.Context, r *inbox.CatchUp) error {
 	var saved progress
 	if err := wire.Load([]byte(r.Progress), &saved); err != nil {
 		return err
@@ -27,7 +27,7 @@ func (s *source) Recover(ctx context.Context, r *inbox.Recovery) error {
 		if err != nil {
 			return err
 		}
-		return r.Store(ctx, items, string(data), false)
+		return r.Queue(ctx, items, string(data), false)
 	}
 	if err := s.observeStored(ctx, &cursor, 0); err != nil {
 		return err
@@ -39,6 +39,9 @@ func (s *source) Recover(ctx context.Context, r *inbox.Recovery) error {
 		return inbox.ErrNotNeeded
 	}
 	for more := true; more; {
+		if err := r.Paused(); err != nil {
+			return err
+		}
 		from := cursor.Position
 		page, err := s.client.Events.page(ctx, from, nil)
 		if err != nil {

@@ -13,6 +13,7 @@ import (
 	"github.com/oncekit/oncekit/internal/inbox"
 	"github.com/oncekit/oncekit/internal/signature"
 	"github.com/oncekit/oncekit/internal/wire"
+	"github.com/oncekit/oncekit/kit"
 )
 
 // ReceiverConfig configures a [Receiver]. DB and at least one handler are required.
@@ -20,13 +21,17 @@ import (
 // A handler makes its change through tx, which also records the event as done.
 // It may run more than once, but its change commits once. It must return every
 // SQL error, and must not commit or roll back. An error, panic or time-out is
-// retried with backoff, and in the end parks the event.
+// retried with backoff, and after three days parks the event.
 //
 // A handler never gets a stale event. A late windowed one comes once for each
 // run of nights that still applies, so replacing its Window is always right.
 type ReceiverConfig struct {
-	// DB is SQLite (modernc.org/sqlite), which is switched to WAL, or PostgreSQL (pgx).
+	// DB is PostgreSQL, or SQLite, which is switched to WAL.
 	DB *sql.DB
+	// Accounts, if set, lists the accounts to serve, from your own table, in place of calls to Add.
+	// It is called about every 15 s, and at most once a second when a delivery has an unknown name
+	// or a wrong signature. If it fails, such deliveries get 503 and no account is removed.
+	Accounts func(ctx context.Context) ([]Account, error)
 
 	OnAvailability func(ctx context.Context, tx *sql.Tx, e AvailabilityChanged) error
 	OnRates        func(ctx context.Context, tx *sql.Tx, e RatesChanged) error
@@ -46,31 +51,37 @@ type ReceiverConfig struct {
 	// Logger gets failures at Warn and parked events at Error. The default is slog.Default().
 	Logger *slog.Logger
 	// Clock defaults to the real one. Only its Now is used.
-	Clock   Clock
-	Options ReceiverOptions
+	Clock Clock
+	// Observer, if set, is told of each delivery and each run of a handler.
+	Observer kit.Observer
+	Options  ReceiverOptions
 }
 
 // Receiver stores the events of any number of integrations, and applies each
 // once. Replicas may share a PostgreSQL database. It is safe for concurrent use.
 type Receiver struct {
+	// Receiver has Run, Stats, Lookup and the other methods that both vendors' receivers share.
+	kit.Receiver
 	cfg   ReceiverConfig
 	inbox *inbox.Inbox
 }
 
 // NewReceiver checks cfg, and creates or upgrades the oncekit_ tables.
 func NewReceiver(ctx context.Context, cfg ReceiverConfig) (*Receiver, error) {
-	if cfg.OnAvailability == nil && cfg.OnRates == nil && cfg.OnRestrictions == nil && cfg.OnInventory == nil &&
-		cfg.OnProperty == nil && cfg.OnBooking == nil && cfg.OnOther == nil && cfg.After == nil {
+	if len(cfg.handlerNames()) == 0 {
 		return nil, errors.New("doorloom: the receiver has no handler, and would drop every event")
 	}
+	r := &Receiver{cfg: cfg}
 	in, err := inbox.New(ctx, inbox.Config{
-		Vendor: "doorloom", DB: cfg.DB, Logger: cfg.Logger, Clock: cfg.Clock,
-		RecoverInterval: cmp.Or(cfg.CatchUpInterval, time.Minute), Options: cfg.Options,
+		Vendor: "doorloom", DB: cfg.DB, Logger: cfg.Logger, Clock: cfg.Clock, Observer: cfg.Observer,
+		Handlers: cfg.handlerNames(), Accounts: inbox.Listed(cfg.Accounts, r.bind),
+		CatchUpInterval: cmp.Or(cfg.CatchUpInterval, time.Minute), Options: cfg.Options,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("doorloom: %w", err)
 	}
-	return &Receiver{cfg, in}, nil
+	r.Receiver, r.inbox = in, in
+	return r, nil
 }
 
 // Account is one integration. Printing it hides the secrets.
@@ -100,6 +111,13 @@ func (a Account) Format(f fmt.State, _ rune) {
 // its webhook endpoint. The endpoint answers 200 only once the event is
 // committed, and 503 if it cannot be.
 func (r *Receiver) Add(ctx context.Context, account Account) (http.Handler, error) {
+	if err := r.inbox.Add(ctx, r.bind(account)); err != nil {
+		return nil, fmt.Errorf("doorloom: %w", err)
+	}
+	return r.Handler(account.Name), nil
+}
+
+func (r *Receiver) bind(account Account) inbox.Binding {
 	verify, err := signature.ForAccount(account.Verifier, account.Secrets, r.cfg.Clock, signatureHeader)
 	if account.NoWebhook {
 		verify, err = func(http.Header, []byte) error { return errors.New("the account has NoWebhook set") }, nil
@@ -116,26 +134,20 @@ func (r *Receiver) Add(ctx context.Context, account Account) (http.Handler, erro
 	case account.NoCatchUp:
 		account.Client = nil
 	}
-	if err == nil {
-		err = r.inbox.Add(ctx, account.Name, func(a *inbox.Account) inbox.Source {
-			return &source{&r.cfg, a, account.Client, assumed, verify}
-		})
-	}
-	if err != nil {
-		return nil, fmt.Errorf("doorloom: add account %.100q: %w", account.Name, err)
-	}
-	return r.Handler(account.Name), nil
+	return inbox.Binding{Name: account.Name, Err: err, Bind: func(a *inbox.Account) inbox.Source {
+		return &source{&r.cfg, a, account.Client, assumed, verify}
+	}}
 }
 
 // CatchUp queues the account's events from its cursor on. Run does so by itself.
 func (r *Receiver) CatchUp(ctx context.Context, account string) error {
-	a, err := r.inbox.Account(account)
-	if err == nil && a.Source().(*source).client == nil {
-		err = errors.New("it has NoCatchUp set")
-	}
-	if err == nil {
-		err = a.Recover(ctx, a.Source().Recover)
-	}
+	err := r.inbox.CatchUp(ctx, account, func(ctx context.Context, run *inbox.CatchUp) error {
+		s := run.Source().(*source)
+		if !s.CallsVendor() {
+			return errors.New("it has NoCatchUp set")
+		}
+		return s.CatchUp(ctx, run)
+	})
 	if err != nil {
 		return fmt.Errorf("doorloom: catch up %.100q: %w", account, err)
 	}
@@ -145,14 +157,14 @@ func (r *Receiver) CatchUp(ctx context.Context, account string) error {
 // RecordRevision notes the booking that your own write returned, so that an
 // older event does not undo it. Call it first in the transaction that stores the
 // change, and store it only if the result is true: false means that this revision
-// or a later one has already been applied. It is not for use in a handler.
-func (r *Receiver) RecordRevision(ctx context.Context, tx *sql.Tx, account string, booking Booking) (newer bool, err error) {
-	a, err := r.inbox.Account(account)
-	if err == nil && booking.ID <= 0 {
+// or a later one has already been applied. The transaction is a *sql.Tx or a
+// pgx.Tx. It is not for use in a handler.
+func (r *Receiver) RecordRevision(ctx context.Context, tx kit.Tx, account string, booking Booking) (newer bool, err error) {
+	if booking.ID <= 0 {
 		err = errors.New("the booking has no ID")
 	}
 	if key := bookingKey(booking.ID); err == nil {
-		err = a.Edit(ctx, tx, []string{key}, func(txn inbox.Txn) error {
+		err = r.inbox.Edit(ctx, tx, account, []string{key}, func(txn inbox.Txn) error {
 			var marks Marks
 			if err := wire.Load(txn.Get(key), &marks); err != nil {
 				return err

@@ -36,8 +36,10 @@ func identify(body []byte) inbox.Identity {
 	if err != nil || checkIdentity(id, sequence, event.Type) != nil {
 		return inbox.Identity{}
 	}
-	return inbox.Identity{ID: id, Sequence: sequence, Ignore: sequence == 0}
+	return inbox.Identity{ID: id, Sequence: sequence, Type: event.Type, Ignore: sequence == 0}
 }
+
+func (s *source) CallsVendor() bool { return s.client != nil }
 
 func (s *source) Decode(payload []byte, _ bool) (inbox.Task, error) {
 	event, err := s.wire.parseEvent(payload, s.account.Name)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/oncekit/oncekit/internal/inbox"
 	"github.com/oncekit/oncekit/internal/wire"
+	"github.com/oncekit/oncekit/kit"
 )
 
 // task applies one event. Its Marks are stored in pieces, the nights of each
@@ -16,13 +17,13 @@ type task struct {
 	cfg   *ReceiverConfig
 	event Event
 	// handle is nil if no handler takes the event.
-	handle handler
+	handle handleFunc
 	// keys has the OrderKey, and then the key of each month in months.
 	keys   []string
 	months []Window
 }
 
-type handler = func(context.Context, *sql.Tx, Event) error
+type handleFunc = func(context.Context, *sql.Tx, Event) error
 
 func newTask(cfg *ReceiverConfig, event Event) *task {
 	t := &task{cfg: cfg, event: event, handle: cfg.handlerFor(event)}
@@ -44,7 +45,7 @@ func newTask(cfg *ReceiverConfig, event Event) *task {
 	return t
 }
 
-func (cfg *ReceiverConfig) handlerFor(event Event) handler {
+func (cfg *ReceiverConfig) handlerFor(event Event) handleFunc {
 	switch event.(type) {
 	case AvailabilityChanged:
 		return typedOr(cfg.OnAvailability, cfg.OnOther)
@@ -64,7 +65,7 @@ func (cfg *ReceiverConfig) handlerFor(event Event) handler {
 	return cfg.OnOther
 }
 
-func typedOr[E Event](typed func(context.Context, *sql.Tx, E) error, other handler) handler {
+func typedOr[E Event](typed func(context.Context, *sql.Tx, E) error, other handleFunc) handleFunc {
 	if typed == nil {
 		return other
 	}
@@ -73,15 +74,42 @@ func typedOr[E Event](typed func(context.Context, *sql.Tx, E) error, other handl
 
 func (t *task) Keys() []string { return t.keys }
 
-func (t *task) Apply(ctx context.Context, txn inbox.Txn) (inbox.Next, error) {
+func (t *task) Decide(txn inbox.Txn) (inbox.Decision, error) {
 	parts, err := t.admit(txn)
-	for i := 0; err == nil && t.handle != nil && i < len(parts); i++ {
-		err = t.handle(ctx, txn.SQL, ownCopy(parts[i]))
+	_, ping := t.event.(Ping)
+	switch {
+	case len(parts) == 0:
+		return inbox.Decision{Outcome: kit.StateStale}, err
+	case ping || (t.handle == nil && t.cfg.After == nil):
+		return inbox.Decision{Outcome: kit.StateUnhandled}, err
 	}
-	if _, ping := t.event.(Ping); ping || len(parts) == 0 || t.cfg.After == nil {
-		return inbox.Done, err
+	d := inbox.Decision{Outcome: kit.StateApplied}
+	if t.cfg.After != nil {
+		d.After = "After"
 	}
-	return inbox.ThenAfter, err
+	if t.handle != nil {
+		d.Handle = func(ctx context.Context, tx *sql.Tx) (err error) {
+			for i := 0; err == nil && i < len(parts); i++ {
+				err = t.handle(ctx, tx, ownCopy(parts[i]))
+			}
+			return err
+		}
+	}
+	return d, err
+}
+
+// handlerNames lists the handlers that are set, as other replicas are told of them.
+func (cfg *ReceiverConfig) handlerNames() (names []string) {
+	for name, set := range map[string]bool{
+		"OnAvailability": cfg.OnAvailability != nil, "OnRates": cfg.OnRates != nil, "OnRestrictions": cfg.OnRestrictions != nil,
+		"OnInventory": cfg.OnInventory != nil, "OnProperty": cfg.OnProperty != nil, "OnBooking": cfg.OnBooking != nil,
+		"OnOther": cfg.OnOther != nil, "After": cfg.After != nil,
+	} {
+		if set {
+			names = append(names, name)
+		}
+	}
+	return names
 }
 
 // ownCopy lets a handler sort or filter the event's lists in place, although
@@ -104,12 +132,7 @@ func ownCopy(event Event) Event {
 	return event
 }
 
-func (t *task) After(ctx context.Context) error {
-	if t.cfg.After == nil { // It was set when the change committed, but is no longer.
-		return nil
-	}
-	return t.cfg.After(ctx, t.event)
-}
+func (t *task) After(ctx context.Context, _ []byte) error { return t.cfg.After(ctx, t.event) }
 
 // admit runs the event through its stored Marks.
 func (t *task) admit(txn inbox.Txn) ([]Event, error) {

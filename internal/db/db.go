@@ -108,6 +108,17 @@ func (d *DB) Read(ctx context.Context, fn func(Session) error) error {
 	return d.inTurn(ctx, func(ctx context.Context) error { return d.View(ctx, fn) })
 }
 
+// Peek runs fn, which only reads, outside any transaction and ahead of other bookkeeping.
+// It suits a statement whose plan cannot go wrong.
+func (d *DB) Peek(ctx context.Context, fn func(Session) error) error {
+	ctx, cancel := context.WithTimeout(ctx, Prompt(d))
+	defer cancel()
+	if d.Concurrent() {
+		return d.Commit(ctx, ForBookkeeping, fn)
+	}
+	return d.View(ctx, fn)
+}
+
 // Write runs the SDK's own statements in one transaction.
 func (d *DB) Write(ctx context.Context, fn func(Session) error) error {
 	return d.inTurn(ctx, func(ctx context.Context) error {

@@ -91,6 +91,11 @@ func (d *DB) Probe(ctx context.Context, wanted int) {
 		tx, err := d.Begin(limited, ForBookkeeping)
 		cancel()
 		if err != nil {
+			if ctx.Err() != nil { // It has found no limit, so the next need not wait.
+				r.mu.Lock()
+				r.probed = time.Time{}
+				r.mu.Unlock()
+			}
 			return
 		}
 		defer func() { _ = tx.End() }()

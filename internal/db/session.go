@@ -3,7 +3,9 @@ package db
 import (
 	"context"
 	"database/sql"
+	"database/sql/driver"
 	"errors"
+	"time"
 )
 
 // Querier is a pool or a transaction.
@@ -115,6 +117,13 @@ func First[T any](s Session, fields func(*T) []any, query string, args ...any) (
 	}
 	return all[0], true, nil
 }
+
+// FromNow is an argument that stands for a time on the database's own clock. A dialect
+// either adds it to the server's time in its SQL, or turns it into a time as it binds it.
+type FromNow time.Duration
+
+// Value returns the microseconds.
+func (d FromNow) Value() (driver.Value, error) { return time.Duration(d).Microseconds(), nil }
 
 // Only scans a row of one column.
 func Only[T any](value *T) []any { return []any{value} }

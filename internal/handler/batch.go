@@ -22,7 +22,8 @@ const (
 var (
 	// ErrEnded is a transaction that a handler has committed or rolled back.
 	ErrEnded   = errors.New("a handler may not commit or roll back its transaction")
-	errOverran = errors.New("the batch took longer than it was sized for")
+	// ErrOverran is a batch that was rolled back, to be run in smaller ones.
+	ErrOverran = errors.New("the batch took longer than it was sized for")
 )
 
 // Budget is the time that a batch is sized to take. Where transactions take turns, it is
@@ -62,7 +63,7 @@ type Result struct {
 	// Ran counts the items whose handlers succeeded. If Err is nil they are committed,
 	// and the rest are untouched. If the Phase is Running, item Ran is the one that failed.
 	Ran int
-	// Cost is the time that a handler took, on average, or 0 if none ran.
+	// Cost is the time that an item took, on average, up to the Budget. It is 0 if that is not known.
 	Cost time.Duration
 	Failure
 }
@@ -84,7 +85,7 @@ func (b Batch) Run(ctx context.Context, d *db.DB) Result {
 	t.phase.Store(int64(Preparing))
 	r.Disconnected, r.Err = t.run(ctx)
 	r.Ran, r.Phase, r.Ending = int(t.ran.Load()), Phase(t.phase.Load()), db.Ending(t.ending.Load())
-	r.Cost, r.Class = time.Duration(t.spent.Load())/time.Duration(max(r.Ran, 1)), d.Classify(r.Err)
+	r.Cost, r.Class = min(time.Duration(t.spent.Load())/time.Duration(max(r.Ran, 1)), Budget(d)), d.Classify(r.Err)
 	if r.Ending != db.NotEnded {
 		// If this cannot be read, the caller's next write finds that the item is no longer its own.
 		_ = d.Read(context.WithoutCancel(ctx), func(s db.Session) (err error) {
@@ -140,6 +141,7 @@ func (t *transaction) begin(ctx context.Context, limit time.Duration) (err error
 // runItems stops early if the batch turns out slower than it was sized for.
 func (t *transaction) runItems(ctx context.Context, s db.Session) error {
 	step, started := 1, time.Now()
+	defer func() { t.spent.Store(int64(time.Since(started))) }()
 	if t.guard.BlocksCommit() {
 		step = t.Size
 	}
@@ -152,7 +154,7 @@ func (t *transaction) runItems(ctx context.Context, s db.Session) error {
 		}
 		for i := from; i < from+step; i++ {
 			if i > from && time.Since(started) > min(t.Timeout, sharedTimeout)/2 {
-				return errOverran
+				return ErrOverran
 			}
 			if err := t.runItem(ctx, s, i); err != nil {
 				return err
@@ -185,15 +187,14 @@ func (t *transaction) runItem(ctx context.Context, s db.Session, i int) (err err
 	if handle == nil {
 		return nil
 	}
-	defer func(started time.Time) {
-		t.spent.Add(int64(time.Since(started)))
+	defer func() {
 		ending, lost := t.leave(s, err)
 		t.ending.Store(int64(ending))
 		if ending != db.NotEnded {
 			err = EndedError{err}
 		}
 		err = cmp.Or(err, lost)
-	}(time.Now())
+	}()
 	defer Recover(&err)
 	return handle(ctx, t.tx.SQL)
 }

@@ -118,7 +118,7 @@ func Blame(f Failure) Verdict {
 		return RerunAlone
 	case errors.Is(f.Err, db.ErrNotOwner):
 		return Lost
-	case f.Phase == Preparing, errors.Is(f.Err, errOverran):
+	case f.Phase == Preparing, errors.Is(f.Err, ErrOverran):
 		return Rerun
 	case f.Shared && !errors.Is(f.Err, errAbandoned):
 		return RerunAlone

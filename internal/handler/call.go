@@ -52,6 +52,9 @@ func await(ctx context.Context, limit, patience time.Duration, fn func(context.C
 	}
 }
 
+// TimedOut reports whether err is that of code which used up its time.
+func TimedOut(err error) bool { return errors.Is(err, errTimedOut) }
+
 // Panic is a panic of the user's code.
 type Panic struct {
 	value string

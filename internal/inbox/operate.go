@@ -1,122 +1,185 @@
 package inbox
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"iter"
-	"slices"
-	"time"
+	"strconv"
 
+	"github.com/oncekit/oncekit/internal/inbox/account"
 	"github.com/oncekit/oncekit/internal/inbox/store"
+	"github.com/oncekit/oncekit/internal/roster"
+	"github.com/oncekit/oncekit/internal/wire"
+	"github.com/oncekit/oncekit/kit"
 )
 
-// Stats is the state of one account.
-type Stats struct {
-	Account           string        `json:"account"`
-	Pending           int64         `json:"pending"`
-	OldestPending     time.Duration `json:"oldest_pending_ns"`
-	Parked            int64         `json:"parked"`
-	SignatureFailures int64         `json:"signature_failures"`
-	LastCatchUp       time.Time     `json:"last_catch_up,omitzero"`
-	CatchUpError      string        `json:"catch_up_error,omitzero"`
-	Cursor            int64         `json:"cursor"`
-	CursorLag         int64         `json:"cursor_lag"`
-	Missed            int64         `json:"missed"`
+// Name implements [kit.Operator].
+func (in *Inbox) Name() string { return in.set.Vendor + " receiver" }
+
+// accountIDs returns the id of the account with that name, or of all for "". If the user's
+// list fails, those that are known are still served.
+func (in *Inbox) accountIDs(ctx context.Context, name string) []int64 {
+	_ = in.set.Roster.Freshen(ctx, roster.Interval)
+	if name == "" {
+		return in.set.IDs()
+	}
+	if a := in.set.Named(name); a != nil {
+		return []int64{a.ID}
+	}
+	return []int64{}
 }
 
-// Sequenced is a Source whose events have sequences.
-type Sequenced interface {
-	// Position returns the sequence up to which nothing is missing, and how many
-	// below it were never listed. Highest is the highest that is stored.
-	Position(ctx context.Context, progress string, highest int64) (cursor, missed int64, err error)
+func (in *Inbox) filter(ctx context.Context, f kit.Filter) store.Filter {
+	return store.Filter{Filter: f, Accounts: in.accountIDs(ctx, f.Account)}
 }
 
-// Stats returns each account's state, in order of name.
-func (in *Inbox) Stats(ctx context.Context) ([]Stats, error) {
-	tallies, err := in.store.Tallies(ctx, in.accountIDs())
+// named gives items their accounts' names.
+func (in *Inbox) named(stored []store.Item, err error) ([]kit.Item, error) {
+	var items []kit.Item
+	for _, item := range stored {
+		if a := in.set.WithID(item.AccountID); a != nil {
+			item.Account = a.Name
+		}
+		items = append(items, item.Item)
+	}
+	return items, err
+}
+
+// Lookup implements [kit.Operator]. An event that has no id is found by its sequence.
+func (in *Inbox) Lookup(ctx context.Context, name, id string) ([]kit.Item, error) {
+	if id == "" {
+		return nil, nil
+	}
+	sequence, _ := strconv.ParseUint(id, 10, 63)
+	return in.named(in.set.Store.Lookup(ctx, in.accountIDs(ctx, name), id, int64(sequence))) //nolint:gosec // It has 63 bits.
+}
+
+// maxPage is the most items that List returns.
+const maxPage = 1000
+
+// List implements [kit.Operator].
+func (in *Inbox) List(ctx context.Context, f kit.Filter, after int64, limit int) ([]kit.Item, error) {
+	if limit < 1 || limit > maxPage {
+		return nil, errors.New("the limit is not 1 to 1,000")
+	}
+	return in.named(in.set.Store.List(ctx, in.filter(ctx, f), after, limit, f.ID != 0))
+}
+
+// Causes implements [kit.Operator].
+func (in *Inbox) Causes(ctx context.Context, f kit.Filter) ([]kit.Cause, error) {
+	return in.set.Store.Causes(ctx, in.filter(ctx, f))
+}
+
+// Count implements [kit.Operator].
+func (in *Inbox) Count(ctx context.Context, f kit.Filter) (int64, error) {
+	return in.set.Store.Count(ctx, in.filter(ctx, f))
+}
+
+var errPending = errors.New("only what is parked, failing or in doubt can be changed")
+
+// changeable returns f for an action, to which a zero State always means parked.
+func (in *Inbox) changeable(ctx context.Context, f kit.Filter) (store.Filter, error) {
+	if f.State == "" {
+		f.State = kit.StateParked
+	}
+	if f.State == kit.StatePending {
+		return store.Filter{}, errPending
+	}
+	return in.filter(ctx, f), nil
+}
+
+// RetryAll implements [kit.Operator].
+func (in *Inbox) RetryAll(ctx context.Context, f kit.Filter) (int64, error) {
+	if f.State == kit.StateInDoubt {
+		return 0, kit.ErrInDoubt
+	}
+	return in.requeue(ctx, f)
+}
+
+func (in *Inbox) requeue(ctx context.Context, f kit.Filter) (int64, error) {
+	filter, err := in.changeable(ctx, f)
 	if err != nil {
-		return nil, err
+		return 0, err
 	}
-	all := make([]Stats, 0, len(tallies))
-	for _, t := range tallies {
-		a := in.accountByID(t.ID)
-		if a == nil {
-			continue
-		}
-		s := Stats{Account: a.Name, Pending: t.Pending, Parked: t.Parked, SignatureFailures: a.signatureFailures.Load(), CatchUpError: t.Failure}
-		if t.Pending > 0 {
-			s.OldestPending = max(in.Now().Sub(time.UnixMicro(t.Oldest)), 0)
-		}
-		if t.Recovered != 0 {
-			s.LastCatchUp = time.UnixMicro(t.Recovered).UTC()
-		}
-		if source, ok := a.Source().(Sequenced); ok {
-			if s.Cursor, s.Missed, err = source.Position(ctx, t.Progress, t.Highest); err != nil {
-				return nil, err
+	defer in.set.Announce(0, 0)
+	return in.set.Store.Requeue(ctx, filter, in.set.Now())
+}
+
+// DiscardAll implements [kit.Operator].
+func (in *Inbox) DiscardAll(ctx context.Context, f kit.Filter) (int64, error) {
+	return in.conclude(ctx, f, kit.StateDiscarded)
+}
+
+func (in *Inbox) conclude(ctx context.Context, f kit.Filter, outcome kit.State) (int64, error) {
+	filter, err := in.changeable(ctx, f)
+	if err != nil {
+		return 0, err
+	}
+	return in.set.Store.Conclude(ctx, filter, outcome, in.set.Now())
+}
+
+// Resolve implements [kit.Operator].
+func (in *Inbox) Resolve(ctx context.Context, f kit.Filter, happened bool) (int64, error) {
+	f.State = kit.StateInDoubt
+	if happened {
+		return in.conclude(ctx, f, kit.StateApplied)
+	}
+	return in.requeue(ctx, f)
+}
+
+// Parked implements [kit.Operator].
+func (in *Inbox) Parked(ctx context.Context) iter.Seq2[kit.ParkedEvent, error] {
+	const step = 32 // Each has its payload.
+	return account.Scan(kit.ParkedEvent{}, step, func(last kit.ParkedEvent) ([]kit.ParkedEvent, error) {
+		items, err := in.named(in.set.Store.List(ctx, store.Filter{Accounts: in.accountIDs(ctx, ""), OrInDoubt: true}, last.ID, step, true))
+		events := make([]kit.ParkedEvent, len(items))
+		for i, item := range items {
+			events[i] = kit.ParkedEvent{
+				ID: item.ID, Account: item.Account, EventID: item.Ref, Reason: item.Reason, Attempts: item.Attempts,
+				ReceivedAt: item.CreatedAt, Committed: item.Committed, InDoubt: item.State == kit.StateInDoubt, Body: item.Body,
 			}
-			s.CursorLag = max(t.Highest-s.Cursor, 0)
-		}
-		all = append(all, s)
-	}
-	slices.SortFunc(all, func(a, b Stats) int { return cmp.Compare(a.Account, b.Account) })
-	return all, nil
-}
-
-// ParkedEvent is an event that is no longer tried.
-type ParkedEvent struct {
-	ID         int64
-	Account    string
-	EventID    string
-	Reason     string
-	Attempts   int
-	ReceivedAt time.Time
-	Committed  bool
-	Body       []byte
-}
-
-// ErrNotParked is an id that names no parked event of the inbox's accounts.
-var ErrNotParked = errors.New("no such parked event")
-
-// Parked yields the parked events, oldest first.
-func (in *Inbox) Parked(ctx context.Context) iter.Seq2[ParkedEvent, error] {
-	const step = 32 // each has its payload
-	return scan(ParkedEvent{}, step, func(last ParkedEvent) ([]ParkedEvent, error) {
-		names, ids := map[int64]string{}, []int64{}
-		for _, a := range in.accounts() {
-			names[a.id], ids = a.Name, append(ids, a.id)
-		}
-		rows, err := in.store.Parked(ctx, ids, last.ID, step)
-		events := make([]ParkedEvent, len(rows))
-		for i, row := range rows {
-			events[i] = parkedEvent(row, names[row.Account])
 		}
 		return events, err
 	})
 }
 
-func parkedEvent(row store.Failed, account string) ParkedEvent {
-	return ParkedEvent{
-		ID: row.ID, Account: account, EventID: row.EventID, Reason: row.Reason, Attempts: row.Attempts,
-		ReceivedAt: time.UnixMicro(row.Received).UTC(), Committed: row.Stage > 0, Body: row.Payload,
-	}
-}
-
-// Retry queues a parked event again, with all its attempts.
+// Retry implements [kit.Operator].
 func (in *Inbox) Retry(ctx context.Context, id int64) error {
-	n, err := in.store.Unpark(ctx, in.accountIDs(), []int64{id}, in.now())
-	if err == nil && n == 0 {
-		return ErrNotParked
+	if id == 0 { // As a filter, it would match all.
+		return kit.ErrNotParked
 	}
-	in.pollSoon()
+	if retried, err := in.RetryAll(ctx, kit.Filter{ID: id}); retried > 0 || err != nil {
+		return err
+	}
+	inDoubt, err := in.Count(ctx, kit.Filter{ID: id, State: kit.StateInDoubt})
+	switch {
+	case err != nil:
+		return err
+	case inDoubt > 0:
+		return kit.ErrInDoubt
+	}
+	return kit.ErrNotParked
+}
+
+// Discard implements [kit.Operator].
+func (in *Inbox) Discard(ctx context.Context, id int64) error {
+	if id == 0 {
+		return kit.ErrNotParked
+	}
+	filter := in.filter(ctx, kit.Filter{ID: id, State: kit.StateParked})
+	filter.OrInDoubt = true
+	discarded, err := in.set.Store.Conclude(ctx, filter, kit.StateDiscarded, in.set.Now())
+	if err == nil && discarded == 0 {
+		return kit.ErrNotParked
+	}
 	return err
 }
 
-// Discard ends a parked event without applying it.
-func (in *Inbox) Discard(ctx context.Context, id int64) error {
-	found, err := in.store.Discard(ctx, in.accountIDs(), id, in.now())
-	if err == nil && !found {
-		return ErrNotParked
+// Erase implements [kit.Operator].
+func (in *Inbox) Erase(ctx context.Context, name string) error {
+	if err := wire.CheckID("the account's name", name); err != nil {
+		return err
 	}
-	return err
+	in.set.Remove(name)
+	return in.set.Store.Erase(ctx, in.set.Vendor, name)
 }

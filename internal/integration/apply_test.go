@@ -41,9 +41,9 @@ var mishaps = map[string]bookingHandler{
 		return err
 	},
 	// This ends the transaction on both databases, though in different ways.
-	"swallowed SQL error": func(ctx context.Context, tx *sql.Tx, _ doorloom.BookingChanged) error {
-		_, _ = tx.ExecContext(ctx, `INSERT INTO fragile VALUES (1), (1)`)
-		return nil
+	"fatal SQL error": func(ctx context.Context, tx *sql.Tx, _ doorloom.BookingChanged) error {
+		_, err := tx.ExecContext(ctx, `INSERT INTO fragile VALUES (1), (1)`)
+		return err
 	},
 }
 
@@ -272,17 +272,19 @@ func TestEventTakenOverFromAStalledProcessCommitsOnce(t *testing.T) {
 		}}
 	}
 	cfg := config(sync.OnceFunc(func() { close(entered); <-release }))
-	cfg.DB = w.pool()
+	cfg.DB, cfg.Options.TxPerEvent = w.pool(), true
 	cfg.DB.SetMaxOpenConns(1) // so that it cannot renew its claim
 	stalled, other := w.bookings(cfg), w.bookings(config(func() {}))
-	// Two share a transaction, which does not pin them, and they have no marks to lock.
+	// The second waits in the stalled process with no lock on it, and has no marks.
 	stalled.deliver(`{"id":"u1","sequence":1,"type":"new.kind"}`, `{"id":"u2","sequence":2,"type":"new.kind"}`)
 	stop := w.run(stalled)
 	<-entered
-	w.clock.Advance(time.Minute)
-	w.drain(other)
+	w.endLeases()
+	w.run(other)
+	eventually(t, []string{"u2"}, w.effects)
 	close(release)
 	stop()
+	w.drain(other)
 	require.Equal(t, []string{"u1", "u2"}, w.effects())
 }
 

@@ -74,6 +74,7 @@ func TestEventThatKillsTheProcessIsParkedAndItsNeighboursAreNot(t *testing.T) {
 				deaths := 0
 				for ; deaths < 12; deaths++ {
 					w.clock.Advance(time.Minute)
+					w.endLeases()
 					settings, err := json.Marshal(child{w.d, w.clock.Now(), inAfter})
 					require.NoError(t, err)
 					process := exec.CommandContext(t.Context(), os.Args[0]) //nolint:gosec // It is this test's own binary.
@@ -102,7 +103,7 @@ func TestEventThatKillsTheProcessIsParkedAndItsNeighboursAreNot(t *testing.T) {
 func TestDeathsDuringAReadAreNotCountedAgainstTheEvent(t *testing.T) {
 	eachShop(t, func(t *testing.T, w *world, s *shop) {
 		s.deliver(s.put("stock_level", "s1", 1))
-		w.exec(`UPDATE oncekit_queue SET owner = 2`) // as a dead process leaves it
+		w.exec(`UPDATE oncekit_queue SET owner = 2, state = 2, due = 0`) // as a dead process leaves it
 		paused, resume := s.pauseReply()
 		w.run(s)
 		<-paused

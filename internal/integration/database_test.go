@@ -213,7 +213,7 @@ func TestLongHandlerKeepsItsEventWhenItsClaimCannotBeRenewed(t *testing.T) {
 	long.deliver(booking(1, 1, 1))
 	w.run(long)
 	<-entered
-	w.clock.Advance(time.Minute)
+	w.endLeases()
 	other.deliver(booking(2, 2, 1))
 	w.run(other)
 	eventually(t, []string{"e2"}, w.effects)

@@ -100,7 +100,7 @@ func TestRowQueuedBeforeADeletionDoesNotReviveTheRecord(t *testing.T) {
 	eachShop(t, func(t *testing.T, w *world, s *shop) {
 		s.put("order", "o1", 1)
 		require.NoError(t, s.Reconcile(t.Context(), "a", full))
-		w.exec(`UPDATE oncekit_queue SET due = 9223372036854775807`) // parked, so that the deletion overtakes it
+		w.exec(`UPDATE oncekit_queue SET state = 4, due = 9223372036854775807`) // parked, so that the deletion overtakes it
 		s.apply(s.remove("order", "o1"))
 		require.NoError(t, s.Retry(t.Context(), w.parked(s)[0].ID))
 		w.drain(s)

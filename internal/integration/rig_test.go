@@ -25,7 +25,7 @@ import (
 
 const (
 	secret   = "webhook-secret-4f9a"
-	patience = 60 * time.Second
+	patience = 20 * time.Second
 	day      = 24 * time.Hour
 )
 
@@ -76,6 +76,15 @@ func (w *world) exec(query string) {
 	w.t.Helper()
 	_, err := w.db.Exec(query)
 	require.NoError(w.t, err)
+}
+
+// endLeases stands in for the passing of time on the database's clock. It passes over rows that are locked.
+func (w *world) endLeases() {
+	unlocked := ""
+	if w.d.IsPostgres() {
+		unlocked = " FOR UPDATE SKIP LOCKED"
+	}
+	w.exec(`UPDATE oncekit_queue SET due = 0 WHERE id IN (SELECT id FROM oncekit_queue WHERE state = 2` + unlocked + `)`)
 }
 
 func (w *world) column(query string) []string {

@@ -38,7 +38,7 @@ func TestReplicasThatStartTogetherCreateTheTablesOnce(t *testing.T) {
 			replicas.Go(func() { assert.NoError(t, open(t, db, doorloom.ReceiverOptions{})) })
 		}
 		replicas.Wait()
-		require.Equal(t, []string{"1"}, w.column(`SELECT version FROM oncekit_schema`))
+		require.Equal(t, []string{"2"}, w.column(`SELECT version FROM oncekit_schema`))
 	})
 }
 

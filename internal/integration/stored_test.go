@@ -74,7 +74,7 @@ func resumeDoorloom(t *testing.T, w *world) {
 		},
 	})
 	require.Equal(t, doorloom.Stats{
-		Account: "a", Pending: 2, OldestPending: time.Hour, Parked: 1, LastCatchUp: start, Cursor: 1, CursorLag: 5,
+		Account: "a", Pending: 2, Failing: 1, OldestPending: time.Hour, Parked: 1, LastCatchUp: start, Cursor: 1, CursorLag: 5,
 	}, w.stats(b))
 	parked := w.parked(b)[0]
 	require.Equal(t, []string{"e4", "broken", booking(4, 4, 1)}, []string{parked.EventID, parked.Reason, string(parked.Body)})

@@ -110,6 +110,26 @@ func (r *Roster) Refresh(ctx context.Context) error {
 	}
 }
 
+// Freshen is Refresh, unless the latest one ended less than age ago.
+func (r *Roster) Freshen(ctx context.Context, age time.Duration) error {
+	if r == nil {
+		return nil
+	}
+	r.mu.Lock()
+	last := r.last
+	r.mu.Unlock()
+	if last != nil {
+		select {
+		case <-last.done:
+			if time.Since(last.ended) < age {
+				return last.err
+			}
+		default:
+		}
+	}
+	return r.Refresh(ctx)
+}
+
 func (r *Roster) run(ctx context.Context, previous, current *round) {
 	if previous != nil {
 		<-previous.done
@@ -126,7 +146,7 @@ func (r *Roster) run(ctx context.Context, previous, current *round) {
 // Watch refreshes now and at each Interval until ctx ends, and hands failed each error.
 func (r *Roster) Watch(ctx context.Context, failed func(error)) {
 	for r != nil && ctx.Err() == nil {
-		if err := r.Refresh(ctx); err != nil && ctx.Err() == nil {
+		if err := r.Freshen(ctx, rest); err != nil && ctx.Err() == nil {
 			failed(err)
 		}
 		_ = timing.System{}.Sleep(ctx, timing.Backoff(Interval, Interval, 1))

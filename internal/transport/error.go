@@ -19,13 +19,6 @@ import (
 
 const hidden = "[hidden]"
 
-// Outage reports whether err is a call that failed because the vendor was out
-// of reach, overloaded or broken, and not because of what was asked.
-func Outage(err error) bool {
-	e, ok := errors.AsType[*kit.Error](err)
-	return ok && e.Transient
-}
-
 func (c *call) path() string {
 	path, _, _ := strings.Cut(c.req.Path, "?")
 	return oneLine(path)

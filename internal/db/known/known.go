@@ -10,11 +10,13 @@ import (
 	"github.com/oncekit/oncekit/internal/db"
 	"github.com/oncekit/oncekit/internal/db/postgres"
 	"github.com/oncekit/oncekit/internal/db/sqlite"
+	inboxstore "github.com/oncekit/oncekit/internal/inbox/store"
 )
 
 // Dialect is a database's dialect, with the SQL of its stores.
 type Dialect interface {
 	db.Dialect
+	Inbox() inboxstore.Dialect
 }
 
 type kind struct {

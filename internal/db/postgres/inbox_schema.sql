@@ -1,5 +1,3 @@
-LOCK TABLE oncekit_queue, oncekit_accounts;
-
 UPDATE oncekit_schema SET version = 2;
 
 -- An id begins with the server's time, so a standby or a restored copy never gives one out again.
@@ -39,7 +37,8 @@ ALTER TABLE oncekit_queue ALTER id SET DEFAULT oncekit_id('oncekit_ids');
 
 UPDATE oncekit_queue SET
   state = CASE WHEN due = 9223372036854775807 THEN 4 WHEN owner <> 0 THEN 2 WHEN reason <> '' THEN 3 ELSE stage END,
-  began = CASE WHEN stage = 1 THEN received ELSE 0 END
+  began = CASE WHEN stage = 1 THEN received ELSE 0 END,
+  needs = CASE WHEN stage = 1 THEN 'After' ELSE '' END
 WHERE owner <> 0 OR reason <> '' OR stage <> 0 OR due = 9223372036854775807;
 
 -- It refuses, and so leaves to a newer replica, an event that version 1 would park on arrival.
@@ -48,6 +47,12 @@ ALTER TABLE oncekit_queue ADD CONSTRAINT oncekit_queue_state CHECK (state >= 4 O
 CREATE INDEX oncekit_queue_due ON oncekit_queue (account, state, due);
 
 CREATE INDEX oncekit_queue_record ON oncekit_queue (account, record) WHERE record <> '';
+
+-- A function can turn scans off for itself, so the poll needs no transaction.
+CREATE FUNCTION oncekit_heads(bigint[]) RETURNS TABLE (account bigint, state integer, due bigint)
+LANGUAGE sql STABLE SET enable_seqscan = off SET jit = off SET search_path FROM CURRENT
+AS 'SELECT a, s, q.due FROM unnest($1) a, generate_series(0, 4) s,
+  LATERAL (SELECT due FROM oncekit_queue WHERE account = a AND state = s ORDER BY due LIMIT 1) q';
 
 CREATE TABLE oncekit_outcomes (
   account bigint NOT NULL,
@@ -66,6 +71,7 @@ CREATE TABLE oncekit_handlers (
   account bigint NOT NULL,
   name text NOT NULL,
   expires bigint NOT NULL,
+  lapsed boolean NOT NULL DEFAULT false,
   PRIMARY KEY (account, name)
 ) WITH (fillfactor = 50);
 

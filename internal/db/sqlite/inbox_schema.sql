@@ -29,7 +29,8 @@ ALTER TABLE oncekit_queue ADD began bigint NOT NULL DEFAULT 0;
 
 UPDATE oncekit_queue SET
   state = CASE WHEN due = 9223372036854775807 THEN 4 WHEN owner <> 0 THEN 2 WHEN reason <> '' THEN 3 ELSE stage END,
-  began = CASE WHEN stage = 1 THEN received ELSE 0 END
+  began = CASE WHEN stage = 1 THEN received ELSE 0 END,
+  needs = CASE WHEN stage = 1 THEN 'After' ELSE '' END
 WHERE owner <> 0 OR reason <> '' OR stage <> 0 OR due = 9223372036854775807;
 
 -- The check refuses, and so leaves to a newer process, an event that version 1 would park on arrival.
@@ -56,6 +57,7 @@ CREATE TABLE oncekit_handlers (
   account bigint NOT NULL,
   name text NOT NULL,
   expires bigint NOT NULL,
+  lapsed boolean NOT NULL DEFAULT false,
   PRIMARY KEY (account, name)
 ) WITHOUT ROWID;
 

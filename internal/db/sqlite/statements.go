@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/oncekit/oncekit/internal/db"
 )
@@ -56,7 +57,7 @@ func (c *statements) prepareWanted(ctx context.Context, pool *sql.DB) {
 // Bind passes lists as JSON. Inside a transaction nothing waits for long, so it drops
 // the context, for which the driver would start a goroutine.
 func (d *Dialect) Bind(s db.Session, query string, args []any) db.Statement {
-	st := db.Statement{Ctx: s.Ctx, Text: query, Args: withJSONLists(args)}
+	st := db.Statement{Ctx: s.Ctx, Text: query, Args: bindable(args)}
 	tx, inTx := s.On.(*sql.Tx)
 	if !inTx {
 		return st
@@ -71,9 +72,12 @@ func (d *Dialect) Bind(s db.Session, query string, args []any) db.Statement {
 	return st
 }
 
-func withJSONLists(args []any) []any {
+func bindable(args []any) []any {
 	for i, arg := range args {
-		switch arg.(type) {
+		switch arg := arg.(type) {
+		case db.FromNow:
+			args = slices.Clone(args)
+			args[i] = Now() + time.Duration(arg).Microseconds()
 		case []int64, []string:
 			list, _ := json.Marshal(arg)
 			if string(list) == "null" { // json_each would give it as one row.

@@ -1,95 +1,144 @@
 package store
 
-import "context"
+import (
+	"context"
+	"time"
+
+	"github.com/oncekit/oncekit/internal/db"
+	"github.com/oncekit/oncekit/internal/lease"
+)
 
 // Account is an account's row.
 type Account struct {
+	// ID is never given out twice, not even by a standby or a restored copy.
 	ID int64
 	// Progress is the vendor's own record of its catch-up.
 	Progress string
 	// Recovered is when a catch-up last succeeded, and Failure why the last one did not.
 	Recovered int64
 	Failure   string
+	// NextCatchUp is when the next is due, and Failures how many in a row have failed.
+	NextCatchUp int64
+	Failures    int
+	// Paused is the time until which the vendor has asked not to be called.
+	Paused int64
 	// Swept is when old event ids were last forgotten, and Forgotten the highest sequence among them.
 	Swept, Forgotten int64
 }
 
-const accountColumns = `id, progress, recovered, failure, swept, forgotten`
+// AccountColumns are those of an [Account].
+const AccountColumns = `id, progress, recovered, failure, next_catch_up, failures, paused, swept, forgotten`
 
 func (a *Account) fields() []any {
-	return []any{&a.ID, &a.Progress, &a.Recovered, &a.Failure, &a.Swept, &a.Forgotten}
+	return []any{&a.ID, &a.Progress, &a.Recovered, &a.Failure, &a.NextCatchUp, &a.Failures, &a.Paused, &a.Swept, &a.Forgotten}
 }
 
-// updateAccount runs a statement that returns at most one account.
-func (s *Store) updateAccount(ctx context.Context, query string, args ...any) (account Account, found bool, err error) {
-	err = s.write(ctx, func(tx *Tx) error {
-		return scanWhile(tx.session, (*Account).fields, func(a Account) bool {
-			account, found = a, true
-			return true
-		}, query+` RETURNING `+accountColumns, args...)
+// AddAccount returns the account of that name, which it creates if need be, and declares its handlers.
+// It reads first, so that it waits for no lock on an account that exists.
+func (s *Store) AddAccount(ctx context.Context, vendor, name string, handlers []string, now int64) (account Account, err error) {
+	err = s.Atomic(ctx, func(q db.Session) error {
+		for {
+			var found bool
+			account, found, err = db.First(q, (*Account).fields, s.sql.FindAccount, vendor, name)
+			if err != nil {
+				return err
+			}
+			if found {
+				return s.declare(q, []int64{account.ID}, handlers)
+			}
+			if _, err := q.Exec(s.sql.InsertAccount, vendor, name, now, db.FromNow(0)); err != nil {
+				return err
+			}
+		}
 	})
-	return account, found, err
+	return account, err
 }
 
-// AddAccount returns the account of that name, which it creates if need be.
-func (s *Store) AddAccount(ctx context.Context, vendor, name string, now int64) (Account, error) {
-	account, _, err := s.updateAccount(ctx, `INSERT INTO oncekit_accounts (vendor, name, swept) VALUES ($1, $2, $3)
-		ON CONFLICT (vendor, name) DO UPDATE SET name = excluded.name`, vendor, name, now)
-	return account, err
+// AccountState is an account with the highest sequence that is stored, or 0.
+type AccountState struct {
+	Account
+	Highest int64
+}
+
+// Accounts returns those of the accounts that are stored.
+func (s *Store) Accounts(ctx context.Context, ids []int64) ([]AccountState, error) {
+	type row struct {
+		Account
+		ref string
+	}
+	rows, err := db.Select(ctx, s.DB, func(r *row) []any { return append(r.fields(), &r.ref) }, s.sql.ReadAccounts, ids)
+	return db.Column(rows, func(r *row) AccountState { return AccountState{r.Account, SequenceOf(r.ref)} }), err
 }
 
 // Lease is one runner's sole right to catch an account up.
 type Lease struct{ Account, Runner int64 }
 
-// TakeLease takes or extends l, and reports false if another runner has it.
-func (s *Store) TakeLease(ctx context.Context, l Lease, now, until int64) (Account, bool, error) {
-	return s.updateAccount(ctx, `UPDATE oncekit_accounts SET runner = $1, lease = $2
-		WHERE id = $3 AND (runner IN (0, $1) OR lease < $4)`, l.Runner, until, l.Account, now)
+// TakeLease takes l, and reports false if another runner has it or the account is gone.
+func (s *Store) TakeLease(ctx context.Context, l Lease) (account Account, taken bool, err error) {
+	err = s.Atomic(ctx, func(q db.Session) error {
+		account, taken, err = db.First(q, (*Account).fields, s.sql.TakeLease, l.Account, l.Runner, db.FromNow(0), db.FromNow(lease.Length))
+		return err
+	})
+	return account, taken, err
 }
 
 // RenewLease extends l if it is still held.
-func (s *Store) RenewLease(ctx context.Context, l Lease, until int64) error {
-	changed, err := s.change(ctx, `UPDATE oncekit_accounts SET lease = $1 WHERE id = $2 AND runner = $3`, until, l.Account, l.Runner)
-	return owned(changed, err, 1)
+func (s *Store) RenewLease(ctx context.Context, l Lease) error {
+	return s.atomic(ctx, s.sql.RenewLease, l.Account, l.Runner, db.FromNow(lease.Length))
 }
 
-// EndLease gives l up, and records how the catch-up ended.
-func (s *Store) EndLease(ctx context.Context, l Lease, recovered int64, failure string) error {
-	_, err := s.change(ctx, `UPDATE oncekit_accounts SET runner = 0, recovered = $1, failure = $2 WHERE id = $3 AND runner = $4`,
-		recovered, failure, l.Account, l.Runner)
+// EndLease gives l up, and records how the catch-up ended and when the next is due.
+func (s *Store) EndLease(ctx context.Context, l Lease, a Account) error {
+	return s.atomic(ctx, s.sql.EndLease, l.Account, l.Runner, a.Recovered, a.Failure, a.NextCatchUp, a.Failures)
+}
+
+// Pause records that the vendor has asked not to be called for an account until then.
+func (s *Store) Pause(ctx context.Context, account, until int64) error {
+	return s.atomic(ctx, s.sql.Pause, account, until)
+}
+
+func (s *Store) atomic(ctx context.Context, query string, args ...any) error {
+	return s.atomicAll(ctx, []string{query}, args...)
+}
+
+func (s *Store) atomicAll(ctx context.Context, queries []string, args ...any) error {
+	return s.Atomic(ctx, func(q db.Session) error {
+		for _, query := range queries {
+			if _, err := q.Exec(query, args...); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+const (
+	// declaredFor is how long a handler is declared for, and renewWithin how close to the end it is renewed.
+	declaredFor, renewWithin = 3 * time.Minute, 2 * time.Minute
+	// lapseGrace is how long an expired declaration still counts, from when a replica first
+	// notices it. After an outage of the database, its own replica thus has time to renew it.
+	lapseGrace = 2 * time.Minute
+)
+
+func (s *Store) declare(q db.Session, accounts []int64, handlers []string) error {
+	_, err := q.Exec(s.sql.Declare, accounts, handlers, db.FromNow(declaredFor))
 	return err
 }
 
-// Advance queues entries and saves progress in one transaction, if l is still
-// held. It returns the entries that it parked as clashes.
-func (s *Store) Advance(ctx context.Context, l Lease, entries []Entry, progress string, now int64) (clashes []Entry, err error) {
-	err = s.write(ctx, func(tx *Tx) error {
-		changed, err := tx.exec(`UPDATE oncekit_accounts SET progress = $1 WHERE id = $2 AND runner = $3`, progress, l.Account, l.Runner)
-		if err = owned(changed, err, 1); err == nil {
-			clashes, err = enqueue(tx.session, entries, now)
-		}
+// Declare keeps it on record that a live replica has these handlers for the accounts. It
+// writes only when it must, and returns the accounts that it had to write for.
+func (s *Store) Declare(ctx context.Context, accounts []int64, handlers []string) (written []int64, err error) {
+	err = s.Peek(ctx, func(q db.Session) error {
+		written, err = db.All(q, db.Only[int64], s.sql.Undeclared, accounts, handlers, db.FromNow(renewWithin))
 		return err
 	})
-	return clashes, err
+	if err != nil || len(written) == 0 {
+		return nil, err
+	}
+	return written, s.Atomic(ctx, func(q db.Session) error { return s.declare(q, written, handlers) })
 }
 
-// Tally is an account with the counts of its queue.
-type Tally struct {
-	Account
-	Pending, Parked int64
-	// Oldest is when the oldest pending row was received, or 0.
-	Oldest int64
-	// Highest is the highest sequence stored, or 0.
-	Highest int64
-}
-
-// Tallies counts the accounts' queues.
-func (s *Store) Tallies(ctx context.Context, accounts []int64) ([]Tally, error) {
-	return collect(ctx, s, func(t *Tally) []any { return append(t.fields(), &t.Pending, &t.Parked, &t.Oldest, &t.Highest) },
-		`SELECT `+accountColumns+`,
-			(SELECT count(*) FROM oncekit_queue WHERE account = a.id AND due < `+never+`),
-			(SELECT count(*) FROM oncekit_queue WHERE account = a.id AND due = `+never+`),
-			(SELECT coalesce(min(received), 0) FROM oncekit_queue WHERE account = a.id AND due < `+never+`),
-			coalesce((SELECT `+refSequence+` FROM oncekit_seen WHERE account = a.id AND ref > '`+SequenceRefs+`' ORDER BY ref DESC LIMIT 1), 0)
-		FROM oncekit_accounts a WHERE id = ANY($1)`, accounts)
+// Lapse drops the declarations that nobody has renewed.
+func (s *Store) Lapse(ctx context.Context) error {
+	return s.atomicAll(ctx, s.sql.Lapse, db.FromNow(0), db.FromNow(lapseGrace))
 }

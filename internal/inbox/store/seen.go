@@ -2,63 +2,69 @@ package store
 
 import (
 	"context"
-	"strconv"
-	"strings"
+	"time"
+
+	"github.com/oncekit/oncekit/internal/db"
 )
-
-// refSequence is the SQL for the sequence in a ref.
-const refSequence = `CAST(substr(ref, 2) AS bigint)`
-
-// SequenceRef returns the Ref of the event with this sequence.
-func SequenceRef(sequence int64) string {
-	digits := strconv.FormatInt(sequence, 10)
-	return SequenceRefs + "0000000000000000000"[len(digits):] + digits
-}
 
 // Sequences returns up to limit stored sequences above after, in order.
 func (s *Store) Sequences(ctx context.Context, account, after int64, limit int) ([]int64, error) {
-	return collect(ctx, s, only[int64], `SELECT `+refSequence+` FROM oncekit_seen WHERE account = $1 AND ref > $2 ORDER BY ref LIMIT $3`,
-		account, SequenceRef(after), limit)
+	refs, err := db.Select(ctx, s.DB, db.Only[string], s.sql.Sequences, account, SequenceRef(after), limit)
+	return db.Column(refs, func(ref *string) int64 { return SequenceOf(*ref) }), err
 }
 
-// Sweep forgets the ids of events that finished before cutoff, sequences among
-// them only if asked. It goes in short steps, so that it holds up no writer.
-// It returns the highest sequence that was ever forgotten.
+// Queued returns those of the refs that are in the queue. It reads all of the account's.
+func (s *Store) Queued(ctx context.Context, account int64, refs []string) ([]string, error) {
+	return db.Select(ctx, s.DB, db.Only[string], s.sql.Queued, account, refs)
+}
+
+// FailedTasks returns the ID and Ref of an account's tasks that have failed.
+func (s *Store) FailedTasks(ctx context.Context, account int64) ([]Row, error) {
+	return db.Select(ctx, s.DB, func(r *Row) []any { return []any{&r.ID, &r.Ref} }, s.sql.FailedTasks, account)
+}
+
+const (
+	sweepStep = 2000
+	// seenSlack is how long after its stored time an event may have finished with no outcome, as under schema version 1.
+	seenSlack = time.Hour
+)
+
+// Sweep forgets the ids and outcomes of events that finished before cutoff, sequences among
+// them only if asked. It goes in short steps, so that it holds up no writer. It returns the
+// highest sequence that was ever forgotten.
 func (s *Store) Sweep(ctx context.Context, account Account, sequences bool, cutoff, now int64) (forgotten int64, err error) {
-	const step = 2000
-	end, forgotten := SequenceRefs, account.Forgotten
+	end := SequenceRefs
 	if sequences {
 		end = TaskRefs
 	}
 	for from, to := "", ""; to != end; from = to {
-		next, err := collect(ctx, s, only[string], `SELECT ref FROM oncekit_seen WHERE account = $1 AND ref >= $2 AND ref < $3
-			ORDER BY ref LIMIT 1 OFFSET $4`, account.ID, from, end, step)
+		next, err := db.Select(ctx, s.DB, db.Only[string], s.sql.SweepStep, account.ID, from, end, sweepStep)
 		if err != nil {
-			return forgotten, err
+			return account.Forgotten, err
 		}
 		to = append(next, end)[0]
-		err = s.write(ctx, func(tx *Tx) error {
-			refs, err := scanAll(tx.session, only[string], `DELETE FROM oncekit_seen WHERE account = $1 AND ref >= $2 AND ref < $3 AND at < $4
-				AND ref NOT IN (SELECT ref FROM oncekit_queue WHERE account = $1 AND ref >= $2 AND ref < $3) RETURNING ref`,
-				account.ID, from, to, cutoff-seenSlack)
-			if err != nil {
-				return err
-			}
-			for _, ref := range refs {
-				if digits, ok := strings.CutPrefix(ref, SequenceRefs); ok {
-					sequence, _ := strconv.ParseInt(digits, 10, 64)
-					forgotten = max(forgotten, sequence)
-				}
-			}
-			if to == end {
-				account.Swept = now
-			}
-			_, err = tx.exec(`UPDATE oncekit_accounts SET forgotten = $1, swept = $2 WHERE id = $3`, forgotten, account.Swept, account.ID)
-			return err
-		})
-		if err != nil {
-			return forgotten, err
+		if to == end {
+			account.Swept = now
+		}
+		if err := s.Write(ctx, func(q db.Session) error { return s.sweep(q, &account, from, to, cutoff-seenSlack.Microseconds()) }); err != nil {
+			return account.Forgotten, err
 		}
 	}
-	return forgotten, nil
+	return account.Forgotten, nil
+}
+
+func (s *Store) sweep(q db.Session, account *Account, from, to string, cutoff int64) error {
+	var refs, ids []string
+	err := db.Each(q, func(r *Row) []any { return []any{&r.Ref, &r.EventID} }, func(r Row) bool {
+		refs, ids = append(refs, r.Ref), append(ids, r.EventID)
+		account.Forgotten = max(account.Forgotten, SequenceOf(r.Ref))
+		return true
+	}, s.sql.Sweep, account.ID, from, to, cutoff)
+	if err == nil && len(refs) > 0 {
+		_, err = q.Exec(s.sql.SweepOutcome, account.ID, ids, refs)
+	}
+	if err == nil {
+		_, err = q.Exec(s.sql.Swept, account.ID, account.Forgotten, account.Swept)
+	}
+	return err
 }

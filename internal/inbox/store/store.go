@@ -1,147 +1,98 @@
-// Package store holds all of the inbox's SQL. What differs between PostgreSQL
-// and SQLite is behind [dialect]. Times are Unix microseconds.
+// Package store is the inbox's operations on its tables. Each database supplies their
+// SQL as a [Dialect], and passes the suite in storetest.
+//
+// A time is in Unix microseconds on the receiver's Clock, unless it is a lease's, which
+// is on the database's.
 package store
 
-import (
-	"context"
-	"database/sql"
-	"errors"
-	"fmt"
-	"time"
-)
+import "github.com/oncekit/oncekit/internal/db"
 
 // Store is the inbox's tables in one database. It is safe for concurrent use.
 type Store struct {
-	db *sql.DB
-	dialect
-	// chores bounds the connections that bookkeeping takes, however many jobs end at once.
-	chores chan struct{}
+	*db.DB
+	dialect Dialect
+	sql     *Statements
 }
 
-// dialect is what a database must supply. Shared statements are written for
-// PostgreSQL, and a dialect translates them.
-type dialect interface {
-	// Name is the database's name as [Schema] takes it.
-	Name() string
-	// Workers is the default number of transactions that apply at once.
-	Workers(maxOpenConns int) int
-	// Parallel reports whether write transactions can overlap.
-	Parallel() bool
+// New returns the store of a database whose tables exist.
+func New(d *db.DB, dialect Dialect) *Store { return &Store{d, dialect, dialect.Statements()} }
 
-	// begin starts a write transaction.
-	begin(ctx context.Context, db *sql.DB, p purpose) (*Tx, error)
-	// read runs fn, which only reads, and may run it again.
-	read(ctx context.Context, db *sql.DB, fn func(session) error) error
-	// statement binds a shared statement and its arguments to a session.
-	statement(s session, query string, args []any) statement
-	// own readies tx for the inbox's statements, after which no handler may run in it.
-	own(tx *Tx) error
-	// alive fails if a handler has ended tx without saying so.
-	alive(tx *Tx) error
-	// lockSchema keeps other migrations out until tx ends.
-	lockSchema(tx *Tx) error
-	hasSchema(s session) (bool, error)
-	// ready is called once the tables exist.
-	ready(ctx context.Context, db *sql.DB) error
-
-	accept(ctx context.Context, db *sql.DB, fn func(session) error) error
-	// insert queues the entries that are new, and returns those whose Ref is
-	// known under another event id. No two entries share a Ref.
-	insert(s session, entries []Entry, now int64) (clashes []Entry, err error)
-	due(ctx context.Context, db *sql.DB, accounts []int64, now int64) ([]int64, error)
-	claim(tx *Tx, c Claim) ([]Row, error)
-	lockMarks(s session, keys []MarkKey) (map[MarkKey][]byte, error)
-	saveMarks(s session, marks map[MarkKey][]byte) error
-
-	// refused reports whether the database itself turned down a statement, and
-	// if so whether for a passing reason, such as a lock or a full disk.
-	refused(err error) (refused, passing bool)
+// Dialect is what a database must supply: the operations that run for every event, each
+// in the form that is fastest there, and the text of the rest.
+type Dialect interface {
+	Statements() *Statements
+	// Insert queues the entries that are new, and gives each one's fate. No two share a Ref.
+	// If progress is set, it does so together with saving that, or fails with [db.ErrNotOwner].
+	Insert(s db.Session, entries []Entry, now int64, progress *Progress) ([]Fate, error)
+	// Claim takes rows.
+	Claim(s db.Session, c Claim) ([]Row, error)
+	// LockMarks reads those of an account's marks that exist and that nobody else has locked.
+	LockMarks(s db.Session, account int64, keys []string) (Locked, error)
+	// AwaitMarks locks marks whether or not they exist, and waits for them. It fails with
+	// [ErrNoAccount] if the account is gone.
+	AwaitMarks(s db.Session, account int64, keys []string) (map[string][]byte, error)
+	// Record writes r. It fails with [db.ErrNotOwner] unless every row is still the owner's,
+	// and with [ErrMarksTaken] if marks that did not exist now do.
+	Record(s db.Session, r Record) error
 }
 
-// Open recognises the database and checks its schema, which it creates or
-// upgrades if migrate is set.
-func Open(ctx context.Context, db *sql.DB, migrate bool) (*Store, error) {
-	if db == nil {
-		return nil, errors.New("DB is required")
-	}
-	d, err := recognise(ctx, db)
-	if err != nil {
-		return nil, err
-	}
-	s := &Store{db, d, make(chan struct{}, 4)}
-	if err := s.checkSchema(ctx, migrate); err != nil {
-		return nil, err
-	}
-	return s, d.ready(ctx, db)
-}
+// Statements has a database's SQL. Each field's comment gives its arguments, and after
+// a colon its columns. An argument named for a lease is a [db.FromNow].
+type Statements struct {
+	FindAccount   string // vendor, name: AccountColumns
+	InsertAccount string // vendor, name, now, lease of 0; gives a new id, and ignores a name that is taken
+	ReadAccounts  string // ids: AccountColumns, the highest ref of a sequence or ''
+	TakeLease     string // id, runner, lease of 0, lease: AccountColumns
+	RenewLease    string // id, runner, lease
+	EndLease      string // id, runner, recovered, failure, next_catch_up, failures
+	Pause         string // id, until
 
-// recognise asks the database, not the driver's type, so that wrapped drivers work.
-func recognise(ctx context.Context, db *sql.DB) (dialect, error) {
-	var one int
-	// lib/pq, which takes no slices as arguments, fails here too.
-	notPostgres := db.QueryRowContext(ctx, `SELECT cardinality($1::bigint[]) WHERE version() LIKE 'PostgreSQL%'`, []int64{1}).Scan(&one)
-	if notPostgres == nil {
-		return postgres{}, nil
-	}
-	lite, err := openSQLite(ctx, db)
-	if !errors.Is(err, errNotSQLite) {
-		return lite, err
-	}
-	if err := db.PingContext(ctx); err != nil {
-		return nil, fmt.Errorf("cannot reach the database: %w", err)
-	}
-	return nil, fmt.Errorf("unsupported database (driver %T): use SQLite through modernc.org/sqlite or PostgreSQL through pgx: %w",
-		db.Driver(), notPostgres)
-}
+	Bury      []string // vendor, name; copies the account to oncekit_erased, and then deletes it
+	Buried    string   // vendor, name: id
+	IsBuried  string   // id: 1
+	Purge     []string // id, limit; one for each table, the queue first
+	Remains   string   // id: 1 if the queue has a row of it
+	Anonymise string   // id
 
-// Passing reports whether err is the database's refusal for a passing reason.
-func (s *Store) Passing(err error) bool {
-	_, passing := s.refused(err)
-	return passing
-}
+	Undeclared string   // ids, names, lease: those ids that lack one of the names until then
+	Declare    string   // ids, names, lease; only for accounts that exist
+	Declared   string   // ids, names: account, each other name, 0; and account, '', paused
+	Lapse      []string // lease of 0, lease; deletes what has lapsed and expired, and then marks what has expired
 
-// Rejected reports whether err is the database's refusal of what was asked,
-// such as a failed constraint, as against a lock, a full disk or a lost connection.
-func (s *Store) Rejected(err error) bool {
-	refused, passing := s.refused(err)
-	return refused && !passing
-}
+	Heads   string // ids, lease of 0: account, state, the least due, the database's time
+	Wake    string // ids, now, limit; Waiting rows that are due
+	Expire  string // ids, lease of 0, limit, owner, held ids; Claimed rows whose lease is over
+	Busy    string // ids, handlers, recheck, the highest state: 1
+	Renew   string // owner, row ids, lease; passes over rows that are locked
+	Release string // owner, row ids, lease, stage
+	Leave   string // owner, row ids, needs, now, stage
+	Crashes string // owner, row id, stage, crashes
+	Defer   string // owner, row id, stage, state, due, attempts, outages, failing_since, reason, cause, record
+	Owns    string // owner, row id, stage: 1
+	Finish  string // owner, row ids; rows at StageAfter
+	Behind  string // account, records, after id, limit: RowColumns of rows that are parked at StageApply
 
-// Timeout bounds each piece of the inbox's own database work.
-const Timeout = 10 * time.Second
+	Marks        string // account, keys: key, data
+	MarksBetween string // account, after, before, limit: key, data
+	SaveMarks    string // account, key, data
+	Sequences    string // account, after ref, limit: ref
+	Queued       string // account, refs: those that are in the queue
+	FailedTasks  string // account: id, ref
+	SweepStep    string // account, from, end, offset: ref
+	Sweep        string // account, from, to, cutoff: the refs that it deleted from oncekit_seen, and their event ids
+	SweepOutcome string // account, event ids, refs
+	Swept        string // account, forgotten, swept
 
-// chore runs fn in its turn. The wait counts towards the Timeout.
-func (s *Store) chore(ctx context.Context, fn func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, Timeout)
-	defer cancel()
-	if err := acquire(ctx, s.chores); err != nil {
-		return err
-	}
-	defer func() { <-s.chores }()
-	return fn(ctx)
-}
-
-// write runs the inbox's own statements in one transaction.
-func (s *Store) write(ctx context.Context, fn func(*Tx) error) error {
-	return s.chore(ctx, func(ctx context.Context) error { return inOwnTx(ctx, s.db, s.dialect, fn) })
-}
-
-// change runs one statement, and returns the number of rows that it changed.
-func (s *Store) change(ctx context.Context, query string, args ...any) (changed int64, err error) {
-	err = s.write(ctx, func(tx *Tx) error {
-		changed, err = tx.exec(query, args...)
-		return err
-	})
-	return changed, err
-}
-
-// collect runs one query. For each row, fields gives the places to scan into.
-func collect[T any](ctx context.Context, s *Store, fields func(*T) []any, query string, args ...any) (rows []T, err error) {
-	err = s.chore(ctx, func(ctx context.Context) error {
-		return s.read(ctx, s.db, func(q session) error {
-			rows, err = scanAll(q, fields, query, args...)
-			return err
-		})
-	})
-	return rows, err
+	// A filter is: ids, states, failing (1 only, 0 not, -1 either), least id, greatest id, type, reason, cause, since, until.
+	Tally    string // ids: account, pending, failing, parked, in doubt, oldest pending
+	Count    string // a filter: count
+	Causes   string // a filter: cause, count, oldest
+	List     string // a filter, limit, with bodies (0 or 1): ItemColumns
+	Pick     string // a filter, limit: id, of rows that it locks and that are not Claimed
+	Requeue  string // row ids, now, forget began (0 or 1)
+	Conclude string // row ids, outcome, now; inserts their outcomes
+	Delete   string // row ids
+	Waiting  string // ids, event id, ref: ItemColumns
+	Finished string // ids, event id, ref: account, event_id, ref, type, outcome, attempts, reason, received, finished
+	Seen     string // ids, event id: account, ref, at
 }

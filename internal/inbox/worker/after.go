@@ -1,0 +1,60 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/oncekit/oncekit/internal/handler"
+	"github.com/oncekit/oncekit/internal/inbox/store"
+	"github.com/oncekit/oncekit/kit"
+)
+
+// outsideWidth is how many reads, and how many Afters, an account has under way at once.
+const outsideWidth = 8
+
+var errKeyExpired = errors.New("After first began over 23 hours ago, so an idempotency key that it used may have expired") //nolint:revive,staticcheck // It begins with a name.
+
+func (e *engine) runAfter(j *job) {
+	switch {
+	case slices.Contains(j.elsewhere, j.Needs):
+		e.leaveTo(j.Needs, []*job{j})
+		return
+	case !slices.Contains(e.Handlers, j.Needs):
+		e.fail(j, handler.Failure{Err: fmt.Errorf("it is owed to %s, which no live replica has", j.Needs)})
+		return
+	}
+	leave, ok := e.enter(j)
+	if !ok {
+		return
+	}
+	ctx, end := j.account.Observe(e.working, kit.StepAfter, j.EventID, j.Type, j.Trace)
+	err := errKeyExpired
+	if store.IsTask(j.Ref) || j.Began == 0 || e.Now()-j.Began <= handler.KeyLife.Microseconds() {
+		err = handler.Call(ctx, e.timeout(), func(ctx context.Context) error { return j.task.After(ctx, j.Note) })
+	}
+	leave()
+	switch {
+	case errors.Is(err, errKeyExpired):
+		end(kit.Ending{State: e.postpone(j, handler.InDoubt, err), Err: err})
+	case err != nil:
+		end(kit.Ending{State: e.fail(j, handler.Failure{Err: err}), Err: err})
+	default:
+		end(kit.Ending{})
+		e.finishAfter(j)
+	}
+}
+
+func (e *engine) finishAfter(j *job) {
+	if err := e.Store.Finish(e.working, e.owner, []int64{j.ID}); err != nil {
+		e.lose(j, err)
+		return
+	}
+	if store.IsTask(j.Ref) { // A newer one of its record may have been waiting for it.
+		e.mu.Lock()
+		e.expect(queueID{j.Account, store.Owed}, j.Received)
+		e.mu.Unlock()
+	}
+	e.succeeded(j)
+}
