@@ -33,6 +33,8 @@ func Example() {
 	//    ok  name held: Jasmine tea
 	//
 	// 4. BIRP delivers order.confirmed three times, and a DOOLAE reply is lost.
+	//    The handler queued a notification in its own transaction.
+	//    ok  the outbox's first try failed: true
 	//    ok  notifications at DOOLAE: 1
 	//
 	// All 4 outcomes are right.

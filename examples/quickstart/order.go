@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"io"
+	"log/slog"
 
 	"github.com/oncekit/oncekit/birp"
 	"github.com/oncekit/oncekit/birp/birptest"
@@ -24,16 +25,22 @@ func repeatedOrder(ctx context.Context, out io.Writer, db *sql.DB) error {
 	if err != nil {
 		return err
 	}
+	outbox, err := doolae.NewOutbox(ctx, doolae.OutboxConfig{DB: db, Logger: slog.New(slog.DiscardHandler)})
+	if err != nil {
+		return err
+	}
+	if err := outbox.Add(ctx, doolae.Account{Name: "main", Client: client}); err != nil {
+		return err
+	}
 	receiver, hook, err := receiveBIRP(ctx, shop, "orders", birp.ReceiverConfig{
 		DB: db,
-		// After runs at least once. The key from the event's id makes that one notification.
-		After: func(ctx context.Context, e birp.Event) error {
+		// The write commits with the step, which applies once. The outbox then sends it once.
+		OnStep: func(ctx context.Context, tx *sql.Tx, e birp.Event) error {
 			if e.Type != "order.confirmed" {
 				return nil
 			}
 			body := map[string]string{"order_id": e.RecordID} // illustrative: DOOLAE documents no fields
-			_, err := client.Notifications.Create(ctx, body, doolae.WithKey(doolae.KeyFor("order-confirmed", e.ID)))
-			return err
+			return outbox.Queue(ctx, tx, doolae.Write{Account: "main", ID: "order-confirmed/" + e.ID, Call: doolae.CreateNotification(body)})
 		},
 	})
 	if err != nil {
@@ -50,5 +57,11 @@ func repeatedOrder(ctx context.Context, out io.Writer, db *sql.DB) error {
 			}
 		}
 	}
-	return expect(out, "notifications at DOOLAE", len(notifier.Records(doolaetest.Notifications)), 1)
+	say(out, "   The handler queued a notification in its own transaction.")
+	// A service calls Run, which retries by itself. Drain tries each write once.
+	lost, retried := outbox.Drain(ctx), outbox.Drain(ctx)
+	return errors.Join(retried,
+		expect(out, "the outbox's first try failed", lost != nil, true),
+		expect(out, "notifications at DOOLAE", len(notifier.Records(doolaetest.Notifications)), 1),
+	)
 }

@@ -53,6 +53,18 @@ func (s Session) Exec(query string, args ...any) (changed int64, err error) {
 	return result.RowsAffected()
 }
 
+// Do runs a statement whose count of rows does not matter.
+func (s Session) Do(query string, args ...any) error {
+	_, err := s.Exec(query, args...)
+	return err
+}
+
+// Changed runs a statement, and reports whether it changed a row.
+func (s Session) Changed(query string, args ...any) (bool, error) {
+	changed, err := s.Exec(query, args...)
+	return changed > 0, err
+}
+
 // otherPool reports database/sql's refusal of a prepared statement in a transaction that
 // the caller began on another pool of the same database.
 func otherPool(err error) bool {
@@ -124,6 +136,12 @@ type FromNow time.Duration
 
 // Value returns the microseconds.
 func (d FromNow) Value() (driver.Value, error) { return time.Duration(d).Microseconds(), nil }
+
+// Value returns the one column of a query's first row, or zero if it has none.
+func Value[T any](s Session, query string, args ...any) (T, error) {
+	value, _, err := First(s, Only[T], query, args...)
+	return value, err
+}
 
 // Only scans a row of one column.
 func Only[T any](value *T) []any { return []any{value} }

@@ -59,9 +59,12 @@ func (tx *Tx) End() error {
 }
 
 // Ended reports whether the Commit or Rollback of tx.SQL has been called.
-func (tx *Tx) Ended() bool {
+func (tx *Tx) Ended() bool { return Ended(tx.SQL) }
+
+// Ended reports whether the Commit or Rollback of tx has been called.
+func Ended(tx *sql.Tx) bool {
 	// Binding a statement is the one way to ask database/sql that costs no round trip.
-	return errors.Is(tx.SQL.StmtContext(context.Background(), &sql.Stmt{}).Close(), sql.ErrTxDone) //nolint:sqlclosecheck // Close gives the answer.
+	return errors.Is(tx.StmtContext(context.Background(), &sql.Stmt{}).Close(), sql.ErrTxDone) //nolint:sqlclosecheck // Close gives the answer.
 }
 
 // InTx runs fn in a transaction, and commits if it returns nil.

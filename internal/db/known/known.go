@@ -11,12 +11,14 @@ import (
 	"github.com/oncekit/oncekit/internal/db/postgres"
 	"github.com/oncekit/oncekit/internal/db/sqlite"
 	inboxstore "github.com/oncekit/oncekit/internal/inbox/store"
+	outboxstore "github.com/oncekit/oncekit/internal/outbox/store"
 )
 
 // Dialect is a database's dialect, with the SQL of its stores.
 type Dialect interface {
 	db.Dialect
 	Inbox() inboxstore.Dialect
+	Outbox() outboxstore.Store
 }
 
 type kind struct {

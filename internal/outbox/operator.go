@@ -1,0 +1,218 @@
+package outbox
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/oncekit/oncekit/internal/db"
+	"github.com/oncekit/oncekit/internal/handler"
+	"github.com/oncekit/oncekit/internal/outbox/store"
+	"github.com/oncekit/oncekit/internal/roster"
+	"github.com/oncekit/oncekit/kit"
+)
+
+const maxCauses = 100
+
+// read runs a query about one account, or all of them for "".
+func read[T any](ctx context.Context, o *Outbox, account string, query func(db.Session, served) (T, error)) (result T, err error) {
+	accounts, err := o.current(ctx, account)
+	if err != nil {
+		return result, err
+	}
+	err = o.db.Read(ctx, func(s db.Session) error {
+		result, err = query(s, accounts)
+		return err
+	})
+	return result, err
+}
+
+// current is served, for a process whose Run may not be keeping the roster's accounts fresh.
+func (o *Outbox) current(ctx context.Context, account string) (served, error) {
+	if !o.running.Load() && !o.listIsFresh() {
+		if err := roster.For("", o.refresh(ctx)); err != nil {
+			return nil, err
+		}
+	}
+	return o.served(account), nil
+}
+
+func newFilter(f kit.Filter, accounts served) store.Filter {
+	filter := store.Filter{
+		Accounts: accounts.ids(), ID: f.ID, State: f.State, Since: math.MinInt64, Until: math.MaxInt64,
+		Type: storable(f.Type), Reason: storable(f.Reason), Cause: storable(f.Cause),
+	}
+	filter.State = kit.State(storable(string(f.State)))
+	if f.ID == 0 {
+		filter.State = cmp.Or(filter.State, kit.StateParked)
+	}
+	if !f.Since.IsZero() {
+		filter.Since = f.Since.UnixMicro()
+	}
+	if !f.Until.IsZero() {
+		filter.Until = f.Until.UnixMicro()
+	}
+	return filter
+}
+
+func storable(text string) string { return handler.Text(text, len(text)) }
+
+func (s served) items(writes []store.Write) []kit.Item {
+	return db.Column(writes, func(w *store.Write) kit.Item {
+		item := kit.Item{
+			ID: w.ID, Account: s[w.Account].name, Ref: w.Ref, Type: w.Type, State: w.State,
+			Reason: w.Reason, Attempts: int(w.Attempts), Committed: w.HasReply, CreatedAt: time.UnixMicro(w.Created),
+		}
+		if w.Finished != 0 {
+			item.ID, item.FinishedAt = 0, time.UnixMicro(w.Finished)
+		}
+		if w.State == kit.StateFailing {
+			item.NextAt = time.UnixMicro(max(w.Due, w.Created))
+		}
+		return item
+	})
+}
+
+// Stats implements [kit.Operator].
+func (o *Outbox) Stats(ctx context.Context) ([]kit.Stats, error) {
+	rows, err := read(ctx, o, "", func(s db.Session, accounts served) ([]store.Stats, error) { return o.store.Stats(s, accounts.ids()) })
+	slices.SortFunc(rows, func(a, b store.Stats) int { return cmp.Compare(a.Name, b.Name) })
+	return db.Column(rows, func(r *store.Stats) kit.Stats {
+		stats := kit.Stats{Account: r.Name, Pending: r.Pending, Failing: r.Failing, Parked: r.Parked, InDoubt: r.InDoubt}
+		if r.Pending > 0 {
+			stats.OldestPending, stats.Outage = time.Duration(max(o.now()-r.Oldest, 0))*time.Microsecond, r.Outage
+		}
+		return stats
+	}), err
+}
+
+// Lookup implements [kit.Operator]. If an ID was queued anew after a refusal, its newest write comes first.
+func (o *Outbox) Lookup(ctx context.Context, account, id string) ([]kit.Item, error) {
+	if CheckName("ID", id) != nil {
+		return nil, nil //nolint:nilerr // No write has such an ID.
+	}
+	return read(ctx, o, account, func(s db.Session, accounts served) ([]kit.Item, error) {
+		writes, err := o.store.Lookup(s, accounts.ids(), id)
+		return accounts.items(writes), err
+	})
+}
+
+// List implements [kit.Operator].
+func (o *Outbox) List(ctx context.Context, f kit.Filter, after int64, limit int) ([]kit.Item, error) {
+	if limit <= 0 || limit > page {
+		limit = page
+	}
+	return read(ctx, o, f.Account, func(s db.Session, accounts served) ([]kit.Item, error) {
+		writes, err := o.store.Find(s, newFilter(f, accounts), after, limit, false)
+		items := accounts.items(writes)
+		if err == nil && f.ID != 0 && len(items) == 1 {
+			items[0].Body, err = o.store.Body(s, f.ID)
+		}
+		return items, err
+	})
+}
+
+// Causes implements [kit.Operator].
+func (o *Outbox) Causes(ctx context.Context, f kit.Filter) ([]kit.Cause, error) {
+	return read(ctx, o, f.Account, func(s db.Session, accounts served) ([]kit.Cause, error) {
+		causes, err := o.store.Causes(s, newFilter(f, accounts), maxCauses)
+		return db.Column(causes, func(c *store.Cause) kit.Cause {
+			return kit.Cause{Text: c.Text, Count: c.Count, Oldest: time.UnixMicro(c.Oldest)}
+		}), err
+	})
+}
+
+// Count implements [kit.Operator].
+func (o *Outbox) Count(ctx context.Context, f kit.Filter) (int64, error) {
+	return read(ctx, o, f.Account, func(s db.Session, accounts served) (int64, error) { return o.store.Count(s, newFilter(f, accounts)) })
+}
+
+// Parked implements [kit.Operator].
+func (o *Outbox) Parked(ctx context.Context) iter.Seq2[kit.ParkedEvent, error] {
+	return func(yield func(kit.ParkedEvent, error) bool) {
+		for after := int64(0); ; {
+			events, err := o.parkedAfter(ctx, after)
+			if err != nil {
+				yield(kit.ParkedEvent{}, err)
+			}
+			if err != nil || len(events) == 0 {
+				return
+			}
+			for _, e := range events {
+				if !yield(e, nil) {
+					return
+				}
+				after = e.ID
+			}
+		}
+	}
+}
+
+// parkedAfter returns the next few, as each has its body.
+func (o *Outbox) parkedAfter(ctx context.Context, after int64) ([]kit.ParkedEvent, error) {
+	const few = 64
+	return read(ctx, o, "", func(s db.Session, accounts served) (events []kit.ParkedEvent, err error) {
+		parked, err := o.store.Find(s, newFilter(kit.Filter{State: kit.StateParked}, accounts), after, few, false)
+		inDoubt, doubtErr := o.store.Find(s, newFilter(kit.Filter{State: kit.StateInDoubt}, accounts), after, few, false)
+		if err = errors.Join(err, doubtErr); err != nil {
+			return nil, err
+		}
+		items := accounts.items(append(parked, inDoubt...))
+		slices.SortFunc(items, func(a, b kit.Item) int { return cmp.Compare(a.ID, b.ID) })
+		for _, item := range items[:min(few, len(items))] {
+			body, err := o.store.Body(s, item.ID)
+			if err != nil {
+				return nil, err
+			}
+			events = append(events, kit.ParkedEvent{
+				ID: item.ID, Account: item.Account, EventID: item.Ref, Reason: item.Reason, Attempts: item.Attempts,
+				ReceivedAt: item.CreatedAt, Committed: item.Committed, InDoubt: item.State == kit.StateInDoubt, Body: body,
+			})
+		}
+		return events, nil
+	})
+}
+
+// Erase implements [kit.Operator]. The account's row goes last, so that a second call finds what is left.
+func (o *Outbox) Erase(ctx context.Context, name string) error {
+	if err := CheckName("account's name", name); err != nil {
+		return err
+	}
+	o.Remove(name)
+	var id int64
+	err := o.db.Write(ctx, func(s db.Session) error {
+		found, err := o.store.FindAccounts(s, o.cfg.Vendor, []string{name})
+		if len(found) == 0 {
+			return err
+		}
+		id = found[0].ID
+		return o.store.StartErasing(s, id)
+	})
+	if err == nil && id != 0 {
+		_, err = o.inPages(ctx, func(s db.Session) (int64, error) { return o.store.EraseSome(s, id, page) })
+	}
+	if err == nil && id != 0 {
+		err = o.db.Write(ctx, func(s db.Session) error { return o.deleteAccount(s, id) })
+	}
+	if err != nil {
+		return fmt.Errorf("erase account %.100q: %w", name, err)
+	}
+	return nil
+}
+
+// deleteAccount also deletes the writes of the transactions that it had to wait for.
+func (o *Outbox) deleteAccount(s db.Session, id int64) error {
+	if err := o.store.DeleteAccount(s, id); err != nil {
+		return err
+	}
+	for {
+		if erased, err := o.store.EraseSome(s, id, page); erased == 0 || err != nil {
+			return err
+		}
+	}
+}

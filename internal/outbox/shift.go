@@ -1,0 +1,181 @@
+package outbox
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/oncekit/oncekit/internal/db"
+	"github.com/oncekit/oncekit/internal/lease"
+	"github.com/oncekit/oncekit/internal/outbox/store"
+	"github.com/oncekit/oncekit/internal/timing"
+)
+
+// lastTries is how often a step may fail in a shift that someone is waiting for.
+const lastTries = 3
+
+// shift works on one account for as long as it has work and holds its lease. Its fields belong
+// to the goroutine of run, which starts others for requests, results and steps.
+type shift struct {
+	*pass
+	account   *account
+	id, owner int64
+	// poked asks it to look for new work.
+	poked chan struct{}
+	// events has what its goroutines hand back, to be run by its own.
+	events chan func()
+	// busy counts those goroutines.
+	busy int
+
+	sends
+	results
+
+	// stepping is set while a step runs, or the shift rests after one that failed.
+	stepping, wantsStep, wantsReview, wantsRecovery bool
+	leased, stopping, ended                         bool
+	stepFailures                                    int
+	after                                           int64
+}
+
+func (p *pass) newShift(id int64, a *account) *shift {
+	return &shift{
+		pass: p, account: a, id: id, owner: lease.NewOwner(), poked: make(chan struct{}, 1), events: make(chan func(), 64),
+		sends: sends{underWay: map[int64]*claim{}}, results: results{handling: map[int64]bool{}},
+		wantsStep: true, wantsReview: true, wantsRecovery: true,
+	}
+}
+
+// spawn runs work in a goroutine, and then what it returns in the shift's own.
+func (s *shift) spawn(work func() (then func())) {
+	s.busy++
+	go func() { s.events <- work() }()
+}
+
+// run starts nothing once ctx has ended, and gives the requests under way the pass's grace.
+func (s *shift) run(ctx context.Context) {
+	work, abort := context.WithCancel(context.WithoutCancel(ctx))
+	defer abort()
+	defer s.term.end()
+	renew := time.NewTicker(lease.Interval)
+	defer renew.Stop()
+	var graceOver <-chan time.Time
+	for stop := ctx.Done(); ; {
+		s.stopping = s.stopping || s.account.removed.Load() || ctx.Err() != nil
+		if !s.ended {
+			s.startSends(work)
+			s.startResults(ctx)
+			s.startStep(context.WithoutCancel(ctx))
+		}
+		if s.ended {
+			abort()
+			if s.busy == 0 {
+				return
+			}
+		}
+		select {
+		case then := <-s.events:
+			s.handle(then)
+		case <-s.poked:
+			s.wantsStep, s.wantsReview = true, true
+		case <-renew.C:
+			s.wantsStep, s.wantsReview, s.wantsRecovery, s.after = true, true, true, 0
+		case <-stop:
+			stop, graceOver, s.wantsStep = nil, time.After(s.grace), true
+		case <-graceOver:
+			abort()
+		}
+	}
+}
+
+// handle runs then, and whatever else has come meanwhile, so that one step records it all.
+func (s *shift) handle(then func()) {
+	for {
+		s.busy--
+		then()
+		select {
+		case then = <-s.events:
+		default:
+			return
+		}
+	}
+}
+
+func (s *shift) startStep(ctx context.Context) {
+	if s.stepping || !s.wantsStep {
+		return
+	}
+	st := &step{
+		account: s.id, owner: s.owner, dueBy: s.dueBy(), take: !s.leased,
+		tries: s.tried, changes: s.failedResults, recover: s.wantsRecovery, review: s.wantsReview, after: s.after,
+		handling: slices.Collect(maps.Keys(s.handling)),
+	}
+	for _, c := range slices.AppendSeq(slices.Clip(s.claimed), maps.Values(s.underWay)) {
+		st.held, st.probing = append(st.held, c.ID), st.probing || c.probe
+	}
+	st.idle = len(st.held)+len(s.answered)+len(s.handling) == 0
+	if s.stopping {
+		st.leaving = st.idle
+	} else {
+		st.room, st.results = s.window()-len(st.held), s.cfg.OnResult != nil && len(s.answered) == 0
+	}
+	s.tried, s.failedResults = nil, nil
+	s.stepping, s.wantsStep, s.wantsReview, s.wantsRecovery = true, false, false, false
+	s.spawn(func() func() {
+		s.runStep(ctx, st)
+		return func() { s.endStep(ctx, st) }
+	})
+}
+
+func (s *shift) endStep(ctx context.Context, st *step) {
+	if st.err != nil {
+		s.failStep(ctx, st)
+		return
+	}
+	s.stepping, s.leased, s.ended, s.stepFailures, s.after = false, true, st.released, 0, st.after
+	s.wantsStep, s.wantsReview = s.wantsStep || st.more, s.wantsReview || st.more
+	s.term.extend(st.leasedAt)
+	s.claimed = append(s.claimed, st.claimed...)
+	s.answered = append(s.answered, newResults(st.answered)...)
+	s.outage = st.breaker.Failures > 0 || slices.ContainsFunc(s.tried, func(t *tried) bool { return t.answer.Verdict == Outage })
+	if st.moved {
+		s.progressed.Store(true)
+	}
+	s.logBreaker(ctx, st.before, st.breaker)
+}
+
+// failStep keeps what the step was to record for the next. That one also recovers the
+// intents of this one, whose commit may have gone through.
+func (s *shift) failStep(ctx context.Context, st *step) {
+	if errors.Is(st.err, db.ErrNotOwner) {
+		if s.leased {
+			s.log.WarnContext(ctx, "the account has passed to another sender, or was erased", "account", s.account.name)
+		}
+		s.ended = true
+		return
+	}
+	s.warnDatabase(ctx, st.err)
+	s.stepFailures++
+	if !s.leased || (s.stepFailures >= lastTries && (s.stopping || s.finite)) {
+		s.reportDatabase(st.err)
+		s.ended = true
+		return
+	}
+	s.tried, s.failedResults = append(st.tries, s.tried...), append(st.changes, s.failedResults...)
+	s.wantsStep, s.wantsReview, s.wantsRecovery = true, true, true
+	rest := timing.Backoff(20*time.Millisecond, lease.Interval, s.stepFailures)
+	s.spawn(func() func() {
+		time.Sleep(rest)
+		return func() { s.stepping = false }
+	})
+}
+
+func (s *shift) logBreaker(ctx context.Context, before, after store.Breaker) {
+	switch {
+	case before.Reason == "" && after.Reason != "":
+		s.log.WarnContext(ctx, "holding the account's writes back until a probe succeeds", "account", s.account.name, "error", after.Reason)
+	case before.Reason != "" && after.Reason == "":
+		s.log.InfoContext(ctx, "the account's outage is over", "account", s.account.name)
+	}
+}

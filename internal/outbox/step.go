@@ -1,0 +1,187 @@
+package outbox
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/oncekit/oncekit/internal/db"
+	"github.com/oncekit/oncekit/internal/handler"
+	"github.com/oncekit/oncekit/internal/lease"
+	"github.com/oncekit/oncekit/internal/outbox/store"
+)
+
+// step is one transaction of a shift. It renews the lease, records what has happened since
+// the last, and commits the intents of what comes next, so that all of these share a commit.
+type step struct {
+	account, owner, dueBy int64
+	// take is set on a shift's first step.
+	take bool
+
+	tries   []*tried
+	changes []store.Change
+	// recover asks to retry the writes that are marked as sending, but for those held.
+	recover bool
+	held    []int64
+	// review asks to find heads for the lanes that writes have joined or left.
+	review bool
+	// room is how many writes may be claimed, and probing is set while a probe is held.
+	room    int
+	probing bool
+	// after is the last id claimed. The index entries up to it are dead, and slow to pass over.
+	after int64
+	// results asks for answered writes, but for those that are being handled.
+	results  bool
+	handling []int64
+	// idle lets the step end the lease, unless it finds work. Leaving ends it whatever there is.
+	idle, leaving bool
+
+	stepResult
+}
+
+type stepResult struct {
+	err error
+	// leasedAt is a time, on this host, from which the lease lasts.
+	leasedAt        time.Time
+	before, breaker store.Breaker
+	claimed         []*claim
+	answered        []store.Write
+	// moved is set if a write changed its stage, and more if lanes are left to review.
+	moved, more, released bool
+}
+
+// claim is a write whose intent is committed. Its Progress is as it was before that.
+type claim struct {
+	store.Write
+	// sentAt is the SentAt that is stored.
+	sentAt int64
+	probe  bool
+}
+
+func (o *Outbox) runStep(ctx context.Context, st *step) {
+	st.err = o.db.Write(ctx, func(s db.Session) error {
+		st.leasedAt = time.Now()
+		held, ours, err := o.store.Lease(s, st.account, st.owner, lease.Length, st.take)
+		if err != nil {
+			return err
+		}
+		if !ours {
+			return db.ErrNotOwner
+		}
+		o.setClock(held.Now)
+		st.before, st.breaker = held.Breaker, held.Breaker
+		for _, part := range []func(db.Session, *step) error{o.record, o.review, o.claim, o.fetchResults, o.conclude} {
+			if err := part(s, st); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func (o *Outbox) record(s db.Session, st *step) error {
+	rules, changes := o.rules(), slices.Clip(st.changes)
+	for _, t := range st.tries {
+		changes = append(changes, t.change)
+		st.breaker = rules.afterProbe(st.breaker, t)
+		st.review = st.review || t.change.Stage == store.Review
+		for _, name := range t.answer.Learned {
+			if err := o.store.Remember(s, st.account, name); err != nil {
+				return err
+			}
+		}
+	}
+	if len(changes) > 0 {
+		st.moved = true
+		if _, err := o.store.Save(s, changes); err != nil {
+			return err
+		}
+	}
+	if !st.recover {
+		return nil
+	}
+	recovered, err := o.store.Recover(s, st.account, st.held)
+	st.breaker = afterRecovery(st.breaker, recovered)
+	return err
+}
+
+func (o *Outbox) review(s db.Session, st *step) error {
+	if !st.review {
+		return nil
+	}
+	lanes, err := o.store.Review(s, st.account, page)
+	if err != nil || len(lanes) == 0 {
+		return err
+	}
+	st.moved, st.more = true, len(lanes) == page
+	slices.Sort(lanes)
+	promoted, err := o.store.Promote(s, st.account, slices.Compact(lanes))
+	if promoted > 0 {
+		st.after = 0
+	}
+	return err
+}
+
+func (o *Outbox) claim(s db.Session, st *step) (err error) {
+	var next []store.Write
+	probe := st.breaker.Failures > 0
+	switch {
+	case st.room <= 0, probe && (st.probing || st.breaker.RetryAt > st.dueBy):
+	case probe:
+		next, err = o.nextProbe(s, st.account, st.dueBy, st.breaker, len(st.held))
+	default:
+		next, err = o.nextWrites(s, st)
+	}
+	// A database that has fallen back may offer again what is still under way.
+	next = slices.DeleteFunc(next, func(w store.Write) bool { return slices.Contains(st.held, w.ID) })
+	if err != nil || len(next) == 0 {
+		return err
+	}
+	now := o.now()
+	for _, w := range next {
+		c := &claim{Write: w, sentAt: w.SentAt, probe: probe}
+		if c.sentAt == 0 {
+			c.sentAt = now
+		}
+		st.claimed = append(st.claimed, c)
+	}
+	return o.store.Intend(s, db.Column(next, func(w *store.Write) int64 { return w.ID }), now)
+}
+
+// nextWrites takes retries first, as their keys are growing old.
+func (o *Outbox) nextWrites(s db.Session, st *step) ([]store.Write, error) {
+	retries, err := o.store.Next(s, st.account, store.Retry, st.dueBy, 0, nil, st.room)
+	room := st.room - len(retries)
+	if err != nil || room == 0 {
+		return retries, err
+	}
+	ready, err := o.store.Next(s, st.account, store.Ready, st.dueBy, st.after, nil, room)
+	if err == nil && len(ready) == 0 && st.after != 0 { // A write may have committed behind it.
+		ready, err = o.store.Next(s, st.account, store.Ready, st.dueBy, 0, nil, room)
+	}
+	st.after = 0
+	if len(ready) == room {
+		st.after = ready[room-1].ID
+	}
+	return append(retries, ready...), err
+}
+
+func (o *Outbox) fetchResults(s db.Session, st *step) (err error) {
+	if st.results {
+		st.answered, err = o.store.Next(s, st.account, store.Answered, st.dueBy, 0, st.handling, handler.MaxBatch)
+	}
+	return err
+}
+
+func (o *Outbox) conclude(s db.Session, st *step) error {
+	if st.breaker != st.before {
+		if err := o.store.SetBreaker(s, st.account, st.breaker); err != nil {
+			return err
+		}
+	}
+	st.released = st.leaving || (st.idle && !st.more && len(st.claimed)+len(st.answered) == 0)
+	if !st.released {
+		return nil
+	}
+	return o.store.Release(s, st.account)
+}
