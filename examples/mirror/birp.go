@@ -31,7 +31,7 @@ func newBIRP(ctx context.Context, cfg config, db *sql.DB, log *slog.Logger) (v v
 	if err != nil {
 		return v, err
 	}
-	v = vendor{receiver: r, name: birpAccount}
+	v = vendor{Receiver: r, name: birpAccount}
 	if cfg.reconcile {
 		v.atStart = func(ctx context.Context) { reconcile(ctx, r, cfg.trustAPI, log) }
 	}

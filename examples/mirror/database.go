@@ -10,6 +10,8 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/stdlib"
 	_ "modernc.org/sqlite"
+
+	"github.com/oncekit/oncekit/kit"
 )
 
 const (
@@ -73,7 +75,7 @@ func openDatabase(source string) (db *sql.DB, schema string, err error) {
 }
 
 // createTables goes through a receiver, which waits its turn for SQLite's write lock.
-func createTables(ctx context.Context, r receiver, schema string) error {
+func createTables(ctx context.Context, r kit.Receiver, schema string) error {
 	err := r.Tx(ctx, func(ctx context.Context, tx *sql.Tx) error {
 		_, err := tx.ExecContext(ctx, schema)
 		return err

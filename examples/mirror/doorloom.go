@@ -29,7 +29,7 @@ func newDoorloom(ctx context.Context, cfg config, db *sql.DB, log *slog.Logger) 
 		return v, err
 	}
 	_, err = r.Add(ctx, account)
-	return vendor{receiver: r, name: account.Name}, err
+	return vendor{Receiver: r, name: account.Name}, err
 }
 
 func saveAvailability(ctx context.Context, tx *sql.Tx, e doorloom.AvailabilityChanged) error {

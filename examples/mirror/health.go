@@ -6,15 +6,19 @@ import (
 	"log/slog"
 	"net/http"
 	"time"
+
+	"github.com/oncekit/oncekit/kit"
 )
 
 // health is the body of GET /healthz.
 type health struct {
 	Pending           int64         `json:"pending"`
 	OldestPending     time.Duration `json:"oldest_pending_ns"`
+	Failing           int64         `json:"failing"`
 	Parked            int64         `json:"parked"`
+	InDoubt           int64         `json:"in_doubt"`
 	SignatureFailures int64         `json:"signature_failures"`
-	Accounts          []stats       `json:"accounts"`
+	Accounts          []kit.Stats   `json:"accounts"`
 }
 
 func healthHandler(vendors []vendor, log *slog.Logger) http.HandlerFunc {
@@ -44,7 +48,9 @@ func readHealth(ctx context.Context, vendors []vendor) (h health, err error) {
 	for _, a := range h.Accounts {
 		h.Pending += a.Pending
 		h.OldestPending = max(h.OldestPending, a.OldestPending)
+		h.Failing += a.Failing
 		h.Parked += a.Parked
+		h.InDoubt += a.InDoubt
 		h.SignatureFailures += a.SignatureFailures
 	}
 	return h, nil

@@ -1,6 +1,6 @@
 // Mirror is a service that keeps a copy of Doorloom and BIRP in SQLite or PostgreSQL.
 //
-//	mirror -listen ADDR -db FILE_OR_POSTGRES_URL [-reconcile]
+//	mirror -listen ADDR -db FILE_OR_POSTGRES_URL [-console ADDR] [-reconcile]
 //
 // A -db that starts with postgres:// or postgresql:// is PostgreSQL, which any
 // number of replicas may share, with up to 16 connections each. PGPASSWORD keeps
@@ -30,8 +30,15 @@
 // listing that shares no id with what is held, as a wrong key would give. If that
 // listing is right, start once with -trust-api, which implies -reconcile.
 //
-// An event that cannot be applied is parked, and logged with its reason. Mend the
-// cause, and start once with -retry-parked.
+// An event that fails is retried for three days and then parked, and one that cannot
+// be decoded is parked at once. Mend the cause, and retry it in the console, or start
+// once with -retry-parked. That flag leaves the events that are in doubt.
+//
+// # Console
+//
+// The flag -console serves the operator's console on a listener of its own, with payloads
+// hidden. It asks for the password in CONSOLE_PASSWORD, under any user name. It too is
+// plain HTTP, so keep it on loopback or behind TLS.
 //
 // # Tables
 //
@@ -56,7 +63,7 @@
 // GET /healthz answers 503 if the database is down, and otherwise 200 with the
 // totals and each account's stats. It has no authentication, so keep it private.
 //
-//	{"pending": 0, "oldest_pending_ns": 0, "parked": 0, "signature_failures": 0,
+//	{"pending": 0, "oldest_pending_ns": 0, "failing": 0, "parked": 0, "in_doubt": 0, "signature_failures": 0,
 //	 "accounts": [{"account": "doorloom", "pending": 0, "cursor": 12, ...}]}
 package main
 
@@ -65,14 +72,9 @@ import (
 	"errors"
 	"flag"
 	"log/slog"
-	"net"
-	"net/http"
 	"os"
 	"os/signal"
 	"syscall"
-	"time"
-
-	"golang.org/x/sync/errgroup"
 )
 
 func main() {
@@ -115,53 +117,11 @@ func run(ctx context.Context, args []string, getenv func(string) string, log *sl
 		return err
 	}
 	if cfg.retryParked {
-		if err := retryParked(ctx, vendors, log); err != nil {
-			return err
+		for _, v := range vendors {
+			if err := retryParked(ctx, v, log); err != nil {
+				return err
+			}
 		}
 	}
-	return serve(ctx, cfg.listen, vendors, log)
-}
-
-// serve answers requests and applies events until ctx ends.
-func serve(ctx context.Context, address string, vendors []vendor, log *slog.Logger) error {
-	listener, err := net.Listen("tcp", address)
-	if err != nil {
-		return err
-	}
-	work, ctx := errgroup.WithContext(ctx)
-	mux := http.NewServeMux()
-	mux.Handle("GET /healthz", healthHandler(vendors, log))
-	for _, v := range vendors {
-		mux.Handle("POST /"+v.name, v.Handler(v.name))
-		work.Go(func() error { return v.Run(ctx) })
-		if v.atStart != nil {
-			work.Go(func() error { v.atStart(ctx); return nil })
-		}
-	}
-
-	server := &http.Server{
-		Handler:           mux,
-		ReadHeaderTimeout: 10 * time.Second,
-		ReadTimeout:       30 * time.Second,
-		WriteTimeout:      time.Minute,
-		IdleTimeout:       2 * time.Minute,
-		ErrorLog:          slog.NewLogLogger(log.Handler(), slog.LevelWarn),
-	}
-	work.Go(func() error {
-		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-			return err
-		}
-		return nil
-	})
-	log.Info("listening", "address", listener.Addr().String())
-
-	<-ctx.Done()
-	log.Info("shutting down")
-	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
-	defer cancel()
-	if server.Shutdown(grace) != nil {
-		log.Warn("cutting off slow deliveries, which their vendor will send again")
-		err = server.Close()
-	}
-	return errors.Join(err, work.Wait())
+	return serve(ctx, cfg, vendors, log)
 }

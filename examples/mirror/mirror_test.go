@@ -192,6 +192,7 @@ func TestBadSettingsStopTheStartAndShowNoCredential(t *testing.T) {
 		{"BIRP_BASE_URL", []string{"BIRP_BASE_URL"}, nil},
 		{"BIRP_API_KEY", []string{"BIRP_API_KEY"}, nil},
 		{"usage", nil, []string{"hunter2"}},
+		{"CONSOLE_PASSWORD", nil, []string{"-console", "127.0.0.1:0"}},
 		{"must be positive", nil, []string{"-birp-interval", "0"}},
 		{"in-memory", nil, []string{"-db", ":memory:"}},
 		{"-db must be", nil, []string{"-db", "mysql://app:hunter2@" + notPostgres}},
