@@ -21,7 +21,7 @@ const (
 
 var (
 	// ErrEnded is a transaction that a handler has committed or rolled back.
-	ErrEnded   = errors.New("a handler may not commit or roll back its transaction")
+	ErrEnded = errors.New("a handler may not commit or roll back its transaction")
 	// ErrOverran is a batch that was rolled back, to be run in smaller ones.
 	ErrOverran = errors.New("the batch took longer than it was sized for")
 )
