@@ -15,15 +15,6 @@ import (
 // Timeout bounds each piece of the SDK's own work on the database.
 const Timeout = 10 * time.Second
 
-// Prompt bounds a step that other accounts wait for. Where a connection can go silent it
-// is short, so that they soon get another; elsewhere the step may be waiting for its turn.
-func Prompt(d Dialect) time.Duration {
-	if d.Concurrent() {
-		return 2 * time.Second
-	}
-	return Timeout
-}
-
 // DB is a pool with its dialect. It is safe for concurrent use.
 type DB struct {
 	Dialect
@@ -31,10 +22,13 @@ type DB struct {
 	// bookkeeping bounds the connections that the SDK's own work takes, however many jobs end at once.
 	bookkeeping Semaphore
 	room        *room
+	timeouts    timeouts
 }
 
 // New joins a pool and its dialect.
-func New(pool *sql.DB, d Dialect) *DB { return &DB{d, pool, make(Semaphore, 4), roomOf(pool)} }
+func New(pool *sql.DB, d Dialect) *DB {
+	return &DB{Dialect: d, pool: pool, bookkeeping: make(Semaphore, 4), room: roomOf(pool)}
+}
 
 // Dialect is what a database must supply, beside its stores.
 type Dialect interface {
@@ -111,7 +105,7 @@ func (d *DB) Read(ctx context.Context, fn func(Session) error) error {
 // Peek runs fn, which only reads, outside any transaction and ahead of other bookkeeping.
 // It suits a statement whose plan cannot go wrong.
 func (d *DB) Peek(ctx context.Context, fn func(Session) error) error {
-	ctx, cancel := context.WithTimeout(ctx, Prompt(d))
+	ctx, cancel := d.Promptly(ctx)
 	defer cancel()
 	if d.Concurrent() {
 		return d.Commit(ctx, ForBookkeeping, fn)

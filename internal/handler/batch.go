@@ -127,7 +127,7 @@ func (t *transaction) run(ctx context.Context) (disconnected bool, err error) {
 }
 
 func (t *transaction) begin(ctx context.Context, limit time.Duration) (err error) {
-	ctx, cancel := context.WithTimeout(ctx, db.Prompt(t.d))
+	ctx, cancel := t.d.Promptly(ctx)
 	defer cancel()
 	if t.tx, err = t.d.Begin(ctx, db.ForApplication); err != nil {
 		return err
@@ -169,7 +169,7 @@ func (t *transaction) prepare(s db.Session, from, to int) error {
 	t.phase.Store(int64(Preparing))
 	if t.d.Concurrent() {
 		var cancel context.CancelFunc
-		s.Ctx, cancel = context.WithTimeout(s.Ctx, db.Prompt(t.d))
+		s.Ctx, cancel = t.d.Promptly(s.Ctx)
 		defer cancel()
 	}
 	if err := t.Record(s, from, to); err != nil {
@@ -193,6 +193,9 @@ func (t *transaction) runItem(ctx context.Context, s db.Session, i int) (err err
 		if ending != db.NotEnded {
 			err = EndedError{err}
 		}
+		if cutShort(lost) { // That deadline was not the handler's.
+			lost = errors.New("the database did not answer")
+		}
 		err = cmp.Or(err, lost)
 	}()
 	defer Recover(&err)
@@ -202,7 +205,7 @@ func (t *transaction) runItem(ctx context.Context, s db.Session, i int) (err err
 func (t *transaction) leave(s db.Session, handlers error) (db.Ending, error) {
 	if t.d.Concurrent() {
 		var cancel context.CancelFunc
-		s.Ctx, cancel = context.WithTimeout(s.Ctx, db.Prompt(t.d))
+		s.Ctx, cancel = t.d.Promptly(s.Ctx)
 		defer cancel()
 	}
 	if !t.tx.Ended() {

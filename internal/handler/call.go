@@ -64,7 +64,7 @@ type Panic struct {
 
 func (p *Panic) Error() string { return "panic: " + p.value }
 
-// Recover, when deferred, turns a panic into a [*Panic].
+// Recover turns a panic into a [*Panic]. Defer it.
 func Recover(err *error) {
 	if value := recover(); value != nil {
 		*err = &Panic{fmt.Sprint(value), debug.Stack()}

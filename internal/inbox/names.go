@@ -5,17 +5,29 @@ import (
 	"github.com/oncekit/oncekit/internal/inbox/catchup"
 )
 
-// What a vendor's package needs of the inbox's parts.
-type (
-	Account  = account.Account
-	Identity = account.Identity
-	Task     = account.Task
-	Decision = account.Decision
-	FollowUp = account.FollowUp
-	Txn      = account.Txn
-	CatchUp  = catchup.Run
-	Item     = catchup.Item
-)
+// Account is [account.Account].
+type Account = account.Account
+
+// Identity is [account.Identity].
+type Identity = account.Identity
+
+// Task is [account.Task].
+type Task = account.Task
+
+// Decision is [account.Decision].
+type Decision = account.Decision
+
+// FollowUp is [account.FollowUp].
+type FollowUp = account.FollowUp
+
+// Txn is [account.Txn].
+type Txn = account.Txn
+
+// CatchUp is [catchup.Run].
+type CatchUp = catchup.Run
+
+// Item is [catchup.Item].
+type Item = catchup.Item
 
 // ErrNotNeeded is the answer of a catch-up that had no reason to ask the vendor.
 var ErrNotNeeded = catchup.ErrNotNeeded

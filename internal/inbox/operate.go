@@ -51,7 +51,7 @@ func (in *Inbox) Lookup(ctx context.Context, name, id string) ([]kit.Item, error
 		return nil, nil
 	}
 	sequence, _ := strconv.ParseUint(id, 10, 63)
-	return in.named(in.set.Store.Lookup(ctx, in.accountIDs(ctx, name), id, int64(sequence))) //nolint:gosec // It has 63 bits.
+	return in.named(in.set.Store.Lookup(ctx, in.accountIDs(ctx, name), id, int64(sequence)))
 }
 
 // maxPage is the most items that List returns.

@@ -234,7 +234,7 @@ func replaces(e *store.Entry, current *store.Write) (bool, error) {
 
 // judgeUnseen looks, on another connection, for a write or an erasure that the caller's snapshot is too old to show.
 func (o *Outbox) judgeUnseen(ctx context.Context, a *account, e *store.Entry, conflict error) error {
-	ctx, cancel := context.WithTimeout(ctx, db.Prompt(o.db))
+	ctx, cancel := o.db.Promptly(ctx)
 	defer cancel()
 	verdict := conflict
 	_ = o.db.Read(ctx, func(s db.Session) error { // If this fails, the conflict stands.

@@ -88,7 +88,7 @@ func (p *pass) due(ctx context.Context, accounts served) ([]store.Due, error) {
 	if len(accounts) == 0 {
 		return nil, nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, db.Prompt(p.db))
+	ctx, cancel := p.db.Promptly(ctx)
 	defer cancel()
 	return p.store.Due(ctx, accounts.ids(), p.dueBy(), p.cfg.OnResult != nil)
 }

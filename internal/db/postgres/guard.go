@@ -59,7 +59,9 @@ func (g *guard) Enter(s db.Session, block bool) error {
 
 // restore sets the session's values, so it also undoes a SET that was not LOCAL. It
 // gives a row if the transaction is still the one that was begun.
-const restore = `SELECT WHERE (ARRAY[set_config('role', $1, false), set_config('search_path', $2, false),
+const restore = `SELECT WHERE (ARRAY[
+	CASE WHEN current_setting('role') <> $1 THEN set_config('role', $1, false) END,
+	CASE WHEN current_setting('search_path') <> $2 THEN set_config('search_path', $2, false) END,
 	current_setting('oncekit.open', true)])[3] = 'yes'`
 
 func (g *guard) Leave(s db.Session, handlers error) (db.Ending, error) {

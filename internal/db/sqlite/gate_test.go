@@ -17,7 +17,9 @@ func backlog(t *testing.T, g *gate, writers int) *sync.WaitGroup {
 		all.Go(func() {
 			for time.Now().Before(end) {
 				leave, err := g.enter(t.Context(), false)
-				assert.NoError(t, err)
+				if !assert.NoError(t, err) {
+					return
+				}
 				time.Sleep(5 * time.Millisecond)
 				leave()
 			}

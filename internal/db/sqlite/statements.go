@@ -43,7 +43,7 @@ func (c *statements) prepareWanted(ctx context.Context, pool *sql.DB) {
 	c.wanted = nil
 	c.mu.Unlock()
 	for _, query := range wanted {
-		stmt, err := pool.PrepareContext(ctx, query) //nolint:sqlclosecheck // It closes with the pool.
+		stmt, err := pool.PrepareContext(ctx, query) // It closes with the pool.
 		c.mu.Lock()
 		if err == nil {
 			c.put(query, stmt)

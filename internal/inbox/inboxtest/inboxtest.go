@@ -94,17 +94,11 @@ func (r *Replica) Count(a *account.Account, state kit.State) int {
 	return int(n)
 }
 
-// Start runs fn until the test ends, or until stop is called.
-func (r *Replica) Start(fn func(context.Context)) (stop func()) {
-	ctx, cancel := context.WithCancel(context.Background())
+// Start runs fn until the test ends.
+func (r *Replica) Start(fn func(context.Context)) {
 	var running sync.WaitGroup
-	running.Go(func() { fn(ctx) })
-	stop = func() {
-		cancel()
-		running.Wait()
-	}
-	r.t.Cleanup(stop)
-	return stop
+	running.Go(func() { fn(r.t.Context()) })
+	r.t.Cleanup(running.Wait)
 }
 
 // Numbered returns prefix1, prefix2 and so on.

@@ -42,7 +42,7 @@ func (s *Store) Expire(ctx context.Context, accounts []int64, owner int64, held 
 
 // promptly runs a statement that other accounts wait for.
 func (s *Store) promptly(ctx context.Context, query string, args ...any) (int64, error) {
-	ctx, cancel := context.WithTimeout(ctx, db.Prompt(s))
+	ctx, cancel := s.Promptly(ctx)
 	defer cancel()
 	return s.Change(ctx, query, args...)
 }
@@ -86,7 +86,7 @@ type Conditions struct {
 
 // Claim takes rows, and gives their accounts' conditions.
 func (s *Store) Claim(ctx context.Context, c Claim) (rows []Row, conditions map[int64]Conditions, err error) {
-	ctx, cancel := context.WithTimeout(ctx, db.Prompt(s))
+	ctx, cancel := s.Promptly(ctx)
 	defer cancel()
 	type declared struct {
 		account, paused int64

@@ -149,9 +149,9 @@ func (s *Store) Lookup(ctx context.Context, accounts []int64, id string, sequenc
 			return err
 		}
 		finished, err := db.All(q, (*Item).finishedFields, s.sql.Finished, accounts, id, ref)
-		items = append(queued, slices.DeleteFunc(finished, func(f Item) bool {
+		items = slices.Concat(queued, slices.DeleteFunc(finished, func(f Item) bool {
 			return slices.ContainsFunc(queued, func(q Item) bool { return q.AccountID == f.AccountID && q.ref == f.ref })
-		})...)
+		}))
 		if err != nil || len(items) > 0 {
 			return err
 		}

@@ -14,7 +14,7 @@ import (
 // outsideWidth is how many reads, and how many Afters, an account has under way at once.
 const outsideWidth = 8
 
-var errKeyExpired = errors.New("After first began over 23 hours ago, so an idempotency key that it used may have expired") //nolint:revive,staticcheck // It begins with a name.
+var errKeyExpired = errors.New("its After first began over 23 hours ago, so an idempotency key that it used may have expired")
 
 func (e *engine) runAfter(j *job) {
 	switch {

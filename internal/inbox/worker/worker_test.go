@@ -28,8 +28,8 @@ func inBubble(t *testing.T, test func(t *testing.T, d testdb.Database)) {
 	synctest.Test(t, func(t *testing.T) { test(t, testdb.SQLite(t)) })
 }
 
-func run(t *testing.T, r *inboxtest.Replica) (stop func()) {
-	return r.Start(func(ctx context.Context) { assert.NoError(t, Run(ctx, r.Set, Forever)) })
+func run(t *testing.T, r *inboxtest.Replica) {
+	r.Start(func(ctx context.Context) { assert.NoError(t, Run(ctx, r.Set, Forever)) })
 }
 
 func pass(d time.Duration) {
@@ -150,11 +150,11 @@ func TestSuspectsRunOneAtATimeAndAreChargedOnlyWhileTheyRun(t *testing.T) {
 		var runs atomic.Int32
 		a := r.Serve("a", inboxtest.Source{After: func(ctx context.Context, _ string) error {
 			var charged int
-			assert.NoError(t, r.Pool.QueryRowContext(ctx, `SELECT count(*) FROM oncekit_queue WHERE crashes > 2`).Scan(&charged))
+			err := r.Pool.QueryRowContext(ctx, `SELECT count(*) FROM oncekit_queue WHERE crashes > 2`).Scan(&charged)
 			assert.Equal(t, 1, charged, "a crash now would count against these")
 			runs.Add(1)
 			time.Sleep(100 * time.Millisecond)
-			return nil
+			return err
 		}})
 		r.Queue(a, "x", "y", "z")
 		_, err := r.Pool.Exec(`UPDATE oncekit_queue SET crashes = 2, stage = 1, state = 1, needs = 'After'`)

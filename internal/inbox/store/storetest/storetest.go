@@ -82,7 +82,7 @@ func (s *suite) account(name string) int64 {
 func (s *suite) exec(query string) { must(s.pool.ExecContext(s.Context(), query))(s) }
 
 func (s *suite) count(table string) (n int) {
-	require.NoError(s, s.pool.QueryRowContext(s.Context(), "SELECT count(*) FROM "+table).Scan(&n)) //nolint:gosec // The suite's own text.
+	require.NoError(s, s.pool.QueryRowContext(s.Context(), "SELECT count(*) FROM "+table).Scan(&n))
 	return n
 }
 
