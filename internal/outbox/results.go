@@ -20,11 +20,14 @@ const (
 	slowBatch = 100 * time.Millisecond
 	// rerunRest is the pause after the SDK's own statements have failed for a lone result.
 	rerunRest = 100 * time.Millisecond
+	// maxLostRaces is how often a deadlock or a failure to serialize is rerun with no backoff.
+	maxLostRaces = 3
 )
 
 // results are the answered writes that a shift has read.
 type results struct {
-	answered []*result
+	answered    []*result
+	resultsRead time.Time
 	// handling has those of the batches that are running, the newest of which began at batchBegan.
 	handling   map[int64]bool
 	batches    int
@@ -39,7 +42,8 @@ type result struct {
 	// unreadable is set if the stored reply is damaged.
 	unreadable error
 	// alone is set if it may fail, and so must not share a transaction.
-	alone bool
+	alone     bool
+	lostRaces int
 }
 
 func newResults(writes []store.Write) []*result {
@@ -53,7 +57,8 @@ func newResults(writes []store.Write) []*result {
 // startResults lets results gather behind a running batch, unless that is slow or they fill one of their own.
 func (s *shift) startResults(ctx context.Context) {
 	if s.stopping && len(s.answered) > 0 {
-		s.answered, s.wantsStep = nil, true
+		s.answered = nil
+		s.want(nothing)
 	}
 	for len(s.answered) > 0 && s.batches < s.db.MaxWorkers(0) {
 		size := handler.BatchSize(s.db, time.Duration(s.resultCost.Load()))
@@ -80,14 +85,9 @@ func (s *shift) endBatch(batch, again []*result, failed []store.Change) {
 	s.batches--
 	for _, r := range batch {
 		delete(s.handling, r.ID)
-		s.wantsReview = s.wantsReview || r.Lane != ""
 	}
 	s.answered, s.failedResults = slices.Concat(again, s.answered), append(s.failedResults, failed...)
-	// OnResult may have queued writes, and a step must follow the last batch to end the shift.
-	s.wantsStep = true
-	if len(s.answered) == 0 && len(s.underWay) == 0 {
-		s.wantsReview = true
-	}
+	s.want(agenda{review: true, after: nothing.after}) // The results have left their lanes, and may have queued writes.
 	s.stopping = s.stopping || s.broken()
 }
 
@@ -112,7 +112,12 @@ func (s *shift) runBatch(ctx context.Context, batch []*result) (again []*result,
 	r := batch[blamed]
 	run.Outages = int(r.Attempts - r.Faults)
 	ending, committed := kit.Ending{State: kit.StateRerun, Err: run.Err}, 0
-	switch verdict := handler.Blame(run.Failure); verdict {
+	verdict := handler.Blame(run.Failure)
+	if verdict == handler.Outage && run.Class == db.Contended && r.lostRaces < maxLostRaces {
+		verdict = handler.Rerun
+		r.lostRaces++
+	}
+	switch verdict {
 	case handler.Committed:
 		s.log.ErrorContext(ctx, "OnResult committed its transaction", "account", s.account.name, "id", r.Ref)
 		s.progressed.Store(true)

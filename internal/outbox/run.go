@@ -132,7 +132,7 @@ func (o *Outbox) Run(ctx context.Context) error {
 			accounts = o.served("")
 		case s := <-ended:
 			delete(shifts, s.id)
-			if len(s.poked) > 0 || s.wantsStep && s.leased { // It was poked as it ended.
+			if len(s.poked) > 0 || (s.wanted && s.leased) { // It was poked as it ended.
 				accounts[s.id] = s.account
 			}
 		}

@@ -87,14 +87,15 @@ func (s *shift) startSends(ctx context.Context) {
 
 func (s *shift) noteTry(t *tried) {
 	delete(s.underWay, t.ID)
-	s.tried, s.wantsStep = append(s.tried, t), true
+	s.tried = append(s.tried, t)
+	s.want(nothing)
 	switch t.answer.Verdict {
 	case Sent, Refused:
 		s.proven = true
 	case Outage:
 		s.proven, s.outage = false, true
 	case NotStarted:
-		s.after = 0
+		s.want(everything)
 	}
 }
 

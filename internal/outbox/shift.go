@@ -13,8 +13,13 @@ import (
 	"github.com/oncekit/oncekit/internal/timing"
 )
 
-// lastTries is how often a step may fail in a shift that someone is waiting for.
-const lastTries = 3
+const (
+	// lastTries is how often a step may fail in a shift that someone is waiting for.
+	lastTries = 3
+	// stepLinger is how long a step waits for the requests under way, and resultLinger how long
+	// results gather while there is more to send, so that more of them share a commit.
+	stepLinger, resultLinger = 2 * time.Millisecond, 20 * time.Millisecond
+)
 
 // shift works on one account for as long as it has work and holds its lease. Its fields belong
 // to the goroutine of run, which starts others for requests, results and steps.
@@ -32,18 +37,22 @@ type shift struct {
 	sends
 	results
 
+	// wanted is set if another step is, for the agenda. It waits until it has lingered.
+	wanted, lingered bool
+	agenda           agenda
+	linger           *time.Timer
 	// stepping is set while a step runs, or the shift rests after one that failed.
-	stepping, wantsStep, wantsReview, wantsRecovery bool
-	leased, stopping, ended                         bool
-	stepFailures                                    int
-	after                                           int64
+	stepping     bool
+	stepFailures int
+
+	leased, stopping, ended bool
 }
 
 func (p *pass) newShift(id int64, a *account) *shift {
 	return &shift{
 		pass: p, account: a, id: id, owner: lease.NewOwner(), poked: make(chan struct{}, 1), events: make(chan func(), 64),
 		sends: sends{underWay: map[int64]*claim{}}, results: results{handling: map[int64]bool{}},
-		wantsStep: true, wantsReview: true, wantsRecovery: true,
+		wanted: true, agenda: everything, linger: time.NewTimer(stepLinger),
 	}
 }
 
@@ -78,11 +87,14 @@ func (s *shift) run(ctx context.Context) {
 		case then := <-s.events:
 			s.handle(then)
 		case <-s.poked:
-			s.wantsStep, s.wantsReview = true, true
+			s.want(agenda{review: true, retries: true, after: nothing.after})
 		case <-renew.C:
-			s.wantsStep, s.wantsReview, s.wantsRecovery, s.after = true, true, true, 0
+			s.want(everything)
+		case <-s.linger.C:
+			s.lingered = true
 		case <-stop:
-			stop, graceOver, s.wantsStep = nil, time.After(s.grace), true
+			stop, graceOver = nil, time.After(s.grace)
+			s.want(nothing)
 		case <-graceOver:
 			abort()
 		}
@@ -102,14 +114,27 @@ func (s *shift) handle(then func()) {
 	}
 }
 
+// want asks for another step.
+func (s *shift) want(a agenda) {
+	if !s.wanted {
+		s.startLingering()
+	}
+	s.wanted, s.agenda = true, s.agenda.and(a)
+}
+
+func (s *shift) startLingering() {
+	s.lingered = false
+	s.linger.Reset(stepLinger)
+}
+
 func (s *shift) startStep(ctx context.Context) {
-	if s.stepping || !s.wantsStep {
+	if s.stepping || !s.wanted || (len(s.underWay) > 0 && !s.lingered) {
 		return
 	}
 	st := &step{
 		account: s.id, owner: s.owner, dueBy: s.dueBy(), take: !s.leased,
-		tries: s.tried, changes: s.failedResults, recover: s.wantsRecovery, review: s.wantsReview, after: s.after,
-		handling: slices.Collect(maps.Keys(s.handling)),
+		tries: s.tried, changes: s.failedResults, agenda: s.agenda,
+		gather: time.Since(s.resultsRead) < resultLinger, handling: slices.Collect(maps.Keys(s.handling)),
 	}
 	for _, c := range slices.AppendSeq(slices.Clip(s.claimed), maps.Values(s.underWay)) {
 		st.held, st.probing = append(st.held, c.ID), st.probing || c.probe
@@ -121,7 +146,7 @@ func (s *shift) startStep(ctx context.Context) {
 		st.room, st.results = s.window()-len(st.held), s.cfg.OnResult != nil && len(s.answered) == 0
 	}
 	s.tried, s.failedResults = nil, nil
-	s.stepping, s.wantsStep, s.wantsReview, s.wantsRecovery = true, false, false, false
+	s.stepping, s.wanted, s.agenda = true, false, nothing
 	s.spawn(func() func() {
 		s.runStep(ctx, st)
 		return func() { s.endStep(ctx, st) }
@@ -133,8 +158,15 @@ func (s *shift) endStep(ctx context.Context, st *step) {
 		s.failStep(ctx, st)
 		return
 	}
-	s.stepping, s.leased, s.ended, s.stepFailures, s.after = false, true, st.released, 0, st.after
-	s.wantsStep, s.wantsReview = s.wantsStep || st.more, s.wantsReview || st.more
+	s.stepping, s.leased, s.ended, s.stepFailures = false, true, st.released, 0
+	s.agenda = s.agenda.and(st.agenda)
+	if st.review {
+		s.want(nothing)
+	}
+	if st.results {
+		s.resultsRead = time.Now()
+	}
+	s.startLingering() // for the requests that start now
 	s.term.extend(st.leasedAt)
 	s.claimed = append(s.claimed, st.claimed...)
 	s.answered = append(s.answered, newResults(st.answered)...)
@@ -163,7 +195,7 @@ func (s *shift) failStep(ctx context.Context, st *step) {
 		return
 	}
 	s.tried, s.failedResults = append(st.tries, s.tried...), append(st.changes, s.failedResults...)
-	s.wantsStep, s.wantsReview, s.wantsRecovery = true, true, true
+	s.want(everything)
 	rest := timing.Backoff(20*time.Millisecond, lease.Interval, s.stepFailures)
 	s.spawn(func() func() {
 		time.Sleep(rest)

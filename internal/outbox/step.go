@@ -2,6 +2,7 @@ package outbox
 
 import (
 	"context"
+	"math"
 	"slices"
 	"time"
 
@@ -20,24 +21,43 @@ type step struct {
 
 	tries   []*tried
 	changes []store.Change
-	// recover asks to retry the writes that are marked as sending, but for those held.
-	recover bool
-	held    []int64
-	// review asks to find heads for the lanes that writes have joined or left.
-	review bool
+	agenda
+	// held are the writes that the shift has yet to send, or is sending.
+	held []int64
 	// room is how many writes may be claimed, and probing is set while a probe is held.
 	room    int
 	probing bool
-	// after is the last id claimed. The index entries up to it are dead, and slow to pass over.
-	after int64
-	// results asks for answered writes, but for those that are being handled.
-	results  bool
-	handling []int64
+	// results asks for answered writes, but for those that are being handled. If gather is
+	// set, it does so only if there is too little to send.
+	results, gather bool
+	handling        []int64
 	// idle lets the step end the lease, unless it finds work. Leaving ends it whatever there is.
 	idle, leaving bool
 
 	stepResult
 }
+
+// agenda says which statements a step cannot skip. The step leaves in it what is still to do.
+type agenda struct {
+	// recover retries the writes that are marked as sending, but are not held.
+	recover bool
+	// review finds heads for the lanes that writes have joined or left.
+	review bool
+	// retries is set while a write in stage Retry may be due.
+	retries bool
+	// after is the last id claimed. The index entries up to it are dead, and slow to pass over.
+	after int64
+}
+
+// everything is the agenda that assumes nothing.
+var everything = agenda{recover: true, review: true, retries: true}
+
+func (a agenda) and(b agenda) agenda {
+	return agenda{a.recover || b.recover, a.review || b.review, a.retries || b.retries, min(a.after, b.after)}
+}
+
+// nothing is the agenda that adds nothing to another.
+var nothing = agenda{after: math.MaxInt64}
 
 type stepResult struct {
 	err error
@@ -46,8 +66,8 @@ type stepResult struct {
 	before, breaker store.Breaker
 	claimed         []*claim
 	answered        []store.Write
-	// moved is set if a write changed its stage, and more if lanes are left to review.
-	moved, more, released bool
+	// moved is set if a write changed its stage.
+	moved, released bool
 }
 
 // claim is a write whose intent is committed. Its Progress is as it was before that.
@@ -85,6 +105,7 @@ func (o *Outbox) record(s db.Session, st *step) error {
 		changes = append(changes, t.change)
 		st.breaker = rules.afterProbe(st.breaker, t)
 		st.review = st.review || t.change.Stage == store.Review
+		st.retries = st.retries || t.change.Stage == store.Retry
 		for _, name := range t.answer.Learned {
 			if err := o.store.Remember(s, st.account, name); err != nil {
 				return err
@@ -101,7 +122,7 @@ func (o *Outbox) record(s db.Session, st *step) error {
 		return nil
 	}
 	recovered, err := o.store.Recover(s, st.account, st.held)
-	st.breaker = afterRecovery(st.breaker, recovered)
+	st.breaker, st.recover = afterRecovery(st.breaker, recovered), false
 	return err
 }
 
@@ -110,10 +131,11 @@ func (o *Outbox) review(s db.Session, st *step) error {
 		return nil
 	}
 	lanes, err := o.store.Review(s, st.account, page)
+	st.review = len(lanes) == page
 	if err != nil || len(lanes) == 0 {
 		return err
 	}
-	st.moved, st.more = true, len(lanes) == page
+	st.moved = true
 	slices.Sort(lanes)
 	promoted, err := o.store.Promote(s, st.account, slices.Compact(lanes))
 	if promoted > 0 {
@@ -149,9 +171,12 @@ func (o *Outbox) claim(s db.Session, st *step) (err error) {
 }
 
 // nextWrites takes retries first, as their keys are growing old.
-func (o *Outbox) nextWrites(s db.Session, st *step) ([]store.Write, error) {
-	retries, err := o.store.Next(s, st.account, store.Retry, st.dueBy, 0, nil, st.room)
+func (o *Outbox) nextWrites(s db.Session, st *step) (retries []store.Write, err error) {
+	if st.retries {
+		retries, err = o.store.Next(s, st.account, store.Retry, st.dueBy, 0, nil, st.room)
+	}
 	room := st.room - len(retries)
+	st.retries = room == 0
 	if err != nil || room == 0 {
 		return retries, err
 	}
@@ -167,6 +192,9 @@ func (o *Outbox) nextWrites(s db.Session, st *step) ([]store.Write, error) {
 }
 
 func (o *Outbox) fetchResults(s db.Session, st *step) (err error) {
+	if st.gather && len(st.claimed) > 0 && len(st.claimed) == st.room {
+		st.results = false
+	}
 	if st.results {
 		st.answered, err = o.store.Next(s, st.account, store.Answered, st.dueBy, 0, st.handling, handler.MaxBatch)
 	}
@@ -179,7 +207,7 @@ func (o *Outbox) conclude(s db.Session, st *step) error {
 			return err
 		}
 	}
-	st.released = st.leaving || (st.idle && !st.more && len(st.claimed)+len(st.answered) == 0)
+	st.released = st.leaving || (st.idle && !st.review && len(st.claimed)+len(st.answered) == 0)
 	if !st.released {
 		return nil
 	}

@@ -187,10 +187,20 @@ func (r *rig) run(o kit.Runner) (stop func()) {
 	return stop
 }
 
-var resultCount atomic.Int64
+var lastTick atomic.Int64
+
+// tick rises, also from one process to the next.
+func tick() int64 {
+	for {
+		last := lastTick.Load()
+		if now := max(time.Now().UnixNano(), last+1); lastTick.CompareAndSwap(last, now) {
+			return now
+		}
+	}
+}
 
 func note(ctx context.Context, tx *sql.Tx, id, outcome string) error {
-	_, err := tx.ExecContext(ctx, `INSERT INTO results VALUES ($1, $2, $3)`, resultCount.Add(1), id, outcome)
+	_, err := tx.ExecContext(ctx, `INSERT INTO results VALUES ($1, $2, $3)`, tick(), id, outcome)
 	return err
 }
 
@@ -265,15 +275,16 @@ func (r *rig) queue(o *doolae.Outbox, writes ...doolae.Write) {
 }
 
 // notified returns the IDs of the notifications that DOOLAE has made, in order.
-func (r *rig) notified() (ids []string) {
-	for _, record := range r.fake.Records(doolaetest.Notifications) {
-		var body struct {
-			ID string `json:"id_"`
-		}
-		r.NoError(json.Unmarshal(record.JSON, &body))
-		ids = append(ids, body.ID)
+func (r *rig) notified() []string { return r.fields(doolaetest.Notifications, "id_") }
+
+// fields returns one field of each of a collection's records, in order.
+func (r *rig) fields(collection doolaetest.Collection, name string) (values []string) {
+	for _, record := range r.fake.Records(collection) {
+		var fields map[string]string
+		r.NoError(json.Unmarshal(record.JSON, &fields))
+		values = append(values, fields[name])
 	}
-	return ids
+	return values
 }
 
 func sorted(values []string) []string { return slices.Sorted(slices.Values(values)) }

@@ -1,6 +1,10 @@
 package outboxtest
 
 import (
+	"flag"
+	"log"
+	"math/rand/v2"
+	"os"
 	"testing"
 
 	"go.uber.org/goleak"
@@ -8,7 +12,18 @@ import (
 	"github.com/oncekit/oncekit/internal/testdb"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+var seed = flag.Uint64("seed", 1, "the seed of the simulation and of the kills")
+
+func TestMain(m *testing.M) {
+	if job := os.Getenv(jobVariable); job != "" {
+		log.Fatal(runJob(job))
+	}
+	goleak.VerifyTestMain(m)
+}
+
+func seeded(stream int) *rand.Rand {
+	return rand.New(rand.NewPCG(*seed, uint64(stream))) //nolint:gosec // It is meant to repeat.
+}
 
 func from(d testdb.Database) Database { return Database{Postgres: d.IsPostgres(), Open: d.Open} }
 

@@ -64,15 +64,16 @@ func (o outbox) TryInsert(s db.Session, e *store.Entry) (inserted bool, err erro
 // Protect has nothing to do, as a statement that fails undoes only itself.
 func (outbox) Protect(_ db.Session, fn func() error) error { return fn() }
 
-// Insert uses the id as the place: writers take turns, so ids are in commit order. They
-// begin at the time, so that a restored copy never gives one out again.
+// nextWriteID is in commit order, as writers take turns. It begins at the time, ?14, so that a
+// restored copy never gives one out again.
+const nextWriteID = `max(coalesce((SELECT max(id) FROM oncekit_outbox), 0) + 1, ?14)`
+
+// Insert ignores a write whose Ref is taken, and one whose account is gone and so NULL.
 func (outbox) Insert(s db.Session, e *store.Entry) (bool, error) {
-	return s.Changed(`INSERT INTO oncekit_outbox
+	return s.Changed(`INSERT OR IGNORE INTO oncekit_outbox
 			(account, ref, lane, trace, type, path, if_match, subject, body, digest, refusals, wants_result, created, id, stage, place)
-		SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, coalesce(?9, x''), ?10, ?11, ?12, ?13, id, iif(?3 = '', 'ready', 'review'), iif(?3 = '', NULL, id)
-		FROM (SELECT max(coalesce(max(id), 0) + 1, ?14) AS id FROM oncekit_outbox)
-		WHERE EXISTS (SELECT 1 FROM oncekit_outbox_accounts WHERE id = ?1 AND NOT erasing)
-		ON CONFLICT (ref, account, replaced) DO NOTHING`, append(e.Args(), Now())...)
+		VALUES ((SELECT id FROM oncekit_outbox_accounts WHERE id = ?1 AND NOT erasing), ?2, ?3, ?4, ?5, ?6, ?7, ?8, coalesce(?9, x''),
+			?10, ?11, ?12, ?13, `+nextWriteID+`, iif(?3 = '', 'ready', 'review'), iif(?3 = '', NULL, `+nextWriteID+`))`, append(e.Args(), Now())...)
 }
 
 func (outbox) Current(s db.Session, account int64, ref string) (store.Write, bool, error) {

@@ -73,9 +73,10 @@ func (outbox) Recover(s db.Session, account int64, held []int64) (int64, error) 
 		WHERE account = ?1 AND stage = 'sending' AND id NOT IN (SELECT value FROM json_each(?2))`, account, held)
 }
 
+// Review and Next add 0 to their limit, as SQLite prepares a statement anew for each bare one.
 func (outbox) Review(s db.Session, account int64, limit int) ([]string, error) {
 	return db.All(s, db.Only[string], `UPDATE oncekit_outbox SET stage = iif(finished, 'done', 'waiting'), due = finished
-		WHERE id IN (SELECT id FROM oncekit_outbox WHERE account = ?1 AND stage = 'review' ORDER BY due, id LIMIT ?2)
+		WHERE id IN (SELECT id FROM oncekit_outbox WHERE account = ?1 AND stage = 'review' ORDER BY due, id LIMIT ?2 + 0)
 		RETURNING lane`, account, limit)
 }
 
@@ -92,7 +93,7 @@ const selectWhole = `SELECT ` + store.WholeColumns + `, iif(w.subject = '', '',
 // Next has no use for after: a row that has moved on leaves nothing in the index to pass over.
 func (outbox) Next(s db.Session, account int64, stage store.Stage, now, _ int64, except []int64, limit int) ([]store.Write, error) {
 	return db.All(s, (*store.Write).WholeFields, selectWhole+`WHERE account = ?1 AND stage = ?2 AND due <= ?3
-		AND id NOT IN (SELECT value FROM json_each(?4)) ORDER BY due, id LIMIT ?5`, account, string(stage), now, except, limit)
+		AND id NOT IN (SELECT value FROM json_each(?4)) ORDER BY due, id LIMIT ?5 + 0`, account, string(stage), now, except, limit)
 }
 
 func (outbox) NextProbe(s db.Session, account, now int64, exposed bool) ([]store.Write, error) {
