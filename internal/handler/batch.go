@@ -63,7 +63,7 @@ type Result struct {
 	// Ran counts the items whose handlers succeeded. If Err is nil they are committed,
 	// and the rest are untouched. If the Phase is Running, item Ran is the one that failed.
 	Ran int
-	// Cost is the time that an item took, on average, up to the Budget. It is 0 if that is not known.
+	// Cost is what an item took of the Budget, on average, for [BatchSize]. It is 0 if that is not known.
 	Cost time.Duration
 	Failure
 }
@@ -74,8 +74,11 @@ type transaction struct {
 	d     *db.DB
 	tx    *db.Tx
 	guard db.Guard
+	began time.Time
 
-	ran, phase, ending, spent atomic.Int64
+	ran, phase, ending atomic.Int64
+	// spent is the time of the work that is done once for each item.
+	spent atomic.Int64
 }
 
 // Run runs the batch. It waits for a connection under ctx, and sees the rest through.
@@ -85,7 +88,7 @@ func (b Batch) Run(ctx context.Context, d *db.DB) Result {
 	t.phase.Store(int64(Preparing))
 	r.Disconnected, r.Err = t.run(ctx)
 	r.Ran, r.Phase, r.Ending = int(t.ran.Load()), Phase(t.phase.Load()), db.Ending(t.ending.Load())
-	r.Cost, r.Class = min(time.Duration(t.spent.Load())/time.Duration(max(r.Ran, 1)), Budget(d)), d.Classify(r.Err)
+	r.Cost, r.Class = t.cost(r.Ran), d.Classify(r.Err)
 	if r.Ending != db.NotEnded {
 		// If this cannot be read, the caller's next write finds that the item is no longer its own.
 		_ = d.Read(context.WithoutCancel(ctx), func(s db.Session) (err error) {
@@ -96,12 +99,25 @@ func (b Batch) Run(ctx context.Context, d *db.DB) Result {
 	return r
 }
 
+// cost stretches the Budget where a transaction is itself slow, as on a distant or busy server.
+// Otherwise batches would shrink, each item would bear more of that time, and they would shrink again.
+func (t *transaction) cost(ran int) time.Duration {
+	const maxStretch = 5
+	spent, budget := time.Duration(t.spent.Load()), Budget(t.d)
+	stretch := 1.0
+	if t.d.Concurrent() {
+		stretch = min(max(3*float64(time.Since(t.began)-spent)/float64(budget), 1), maxStretch)
+	}
+	return min(time.Duration(float64(spent)/float64(max(ran, 1))/stretch), budget)
+}
+
 func (t *transaction) run(ctx context.Context) (disconnected bool, err error) {
 	leave, err := t.d.Occupy(ctx)
 	if err != nil {
 		return false, err
 	}
 	defer leave()
+	t.began = time.Now()
 	limit := t.Timeout
 	if t.Size > 1 {
 		limit = min(limit, sharedTimeout)
@@ -151,6 +167,9 @@ func (t *transaction) runItems(ctx context.Context, s db.Session) error {
 		}
 		if err := t.prepare(s, from, from+step); err != nil {
 			return err
+		}
+		if from == 0 {
+			started = time.Now()
 		}
 		for i := from; i < from+step; i++ {
 			if i > from && time.Since(started) > min(t.Timeout, sharedTimeout)/2 {
