@@ -22,8 +22,8 @@ import (
 // Call it before Run. Records that the receiver already knows are left as they
 // are, so it is safe to repeat, and to call in parts.
 func (r *Receiver) Adopt(ctx context.Context, account string, resource Resource, held map[string]time.Time) error {
-	if _, ok := r.cfg.Records[resource]; !ok {
-		return fmt.Errorf("birp: adopt: Records has no %.100q", resource)
+	if err := r.cfg.checkHeld(resource); err != nil {
+		return fmt.Errorf("birp: adopt: %w", err)
 	}
 	ids := slices.Sorted(maps.Keys(held))
 	for _, id := range ids {
@@ -66,8 +66,8 @@ func (s *source) adopt(ctx context.Context, r *Receiver, resource Resource, ids 
 	return r.Tx(ctx, func(ctx context.Context, tx *sql.Tx) error {
 		return s.account.Edit(ctx, tx, keys, func(txn inbox.Txn) error {
 			for i, key := range keys {
-				var st state
-				if err := wire.Load(txn.Get(key), &st); err != nil {
+				st, err := loadState(txn.Get(key))
+				if err != nil {
 					return err
 				}
 				if st.Version > 0 {

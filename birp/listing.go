@@ -10,8 +10,6 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
-
-	"github.com/oncekit/oncekit/internal/wire"
 )
 
 // hints is how many witnesses a missing record is given.
@@ -25,11 +23,18 @@ type listing struct {
 	// resumed is set if an earlier run fetched the first pages.
 	resumed bool
 
-	pages     int
-	counts    ReconcileProgress
-	witnesses []string
+	pages  int
+	counts ReconcileProgress
 	// sharesID is set once a listed record is one that is held.
 	sharesID bool
+	*rowsSeen
+}
+
+// rowsSeen is what a listing keeps of its rows. It is too large to store.
+type rowsSeen struct {
+	// partial is set if it lacks those of the first pages.
+	partial   bool
+	witnesses []string
 	// unreadable fails the listing, but only after its other rows are reported.
 	unreadable error
 	// listed has a hash of each id, which takes less memory. The seed is new each
@@ -41,7 +46,7 @@ type listing struct {
 func (s *survey) newListing(resource Resource, from position) *listing {
 	l := &listing{
 		survey: s, resource: resource, at: from, resumed: from.Next != nil,
-		counts: ReconcileProgress{Resource: resource}, seed: maphash.MakeSeed(),
+		counts: ReconcileProgress{Resource: resource}, rowsSeen: &rowsSeen{partial: from.Next != nil, seed: maphash.MakeSeed()},
 	}
 	if !l.resumed {
 		l.at.Next = url.Values{}
@@ -54,8 +59,9 @@ func (l *listing) run(ctx context.Context) error {
 	if err := l.checkPath(l.resource); err != nil {
 		return err
 	}
-	for page, err := range l.settings.Client.pages(ctx, l.resource, ListParams{UpdatedSince: l.at.Since}, l.at.Next, nil) {
+	for page, err := range l.fetch(ctx) {
 		if err != nil {
+			l.remember()
 			return err
 		}
 		findings, err := l.compare(ctx, page.rows)
@@ -77,6 +83,27 @@ func (l *listing) run(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// fetch yields the pages that are left, for as long as BIRP may be called.
+func (l *listing) fetch(ctx context.Context) iter.Seq2[page, error] {
+	return func(yield func(page, error) bool) {
+		paused := func() bool {
+			err := l.account.Paused()
+			if err != nil {
+				yield(page{}, err)
+			}
+			return err != nil
+		}
+		if paused() {
+			return
+		}
+		for page, err := range l.settings.Client.pages(ctx, l.resource, ListParams{UpdatedSince: l.at.Since}, l.at.Next, nil) {
+			if !yield(page, err) || page.next == nil || paused() {
+				return
+			}
+		}
+	}
 }
 
 // pageRefused reports an answer that a cursor which has expired would get.
@@ -105,8 +132,8 @@ func (l *listing) compare(ctx context.Context, rows []json.RawMessage) (findings
 		return nil, err
 	}
 	for i, r := range records {
-		var m Marks
-		if err := wire.Load(marks[keys[i]], &m); err != nil {
+		m, err := loadState(marks[keys[i]])
+		if err != nil {
 			return nil, err
 		}
 		if len(l.witnesses) < hints {
@@ -114,15 +141,17 @@ func (l *listing) compare(ctx context.Context, rows []json.RawMessage) (findings
 		}
 		l.sharesID = l.sharesID || m.Held
 		l.listed, l.at.Newest = append(l.listed, maphash.String(l.seed, r.id)), later(l.at.Newest, r.updatedAt)
-		if m.admitListed(r) != (Decision{}) {
-			findings = append(findings, finding{Resource: l.resource, ID: r.id, Row: r.raw, Trusted: l.trusts(l.resource)})
+		if m.admitListed(r) != (Decision{}) || l.rebuild {
+			findings = append(findings, finding{
+				Resource: l.resource, ID: r.id, Row: r.raw, Trusted: l.trusts(l.resource), Rebuild: l.rebuild, ReadToken: m.ReadToken,
+			})
 		}
 	}
 	return findings, nil
 }
 
-// complete reports whether this run went through every record.
-func (l *listing) complete() bool { return l.at.Since.IsZero() && !l.resumed }
+// complete reports whether the rows seen are those of every record.
+func (l *listing) complete() bool { return l.at.Since.IsZero() && !l.partial }
 
 // missing yields the held records that a complete listing lacks.
 func (l *listing) missing(ctx context.Context) iter.Seq2[string, error] {

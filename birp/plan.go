@@ -8,14 +8,6 @@ import (
 	"github.com/oncekit/oncekit/internal/wire"
 )
 
-// Change is a record that a reconcile would hand to your save function, or to
-// your remove function if Remove is set.
-type Change struct {
-	Resource Resource
-	ID       string
-	Remove   bool
-}
-
 // Plan yields what [Receiver.Reconcile] would change now, given the same options.
 // It lists and reads from BIRP as a reconcile does, and writes nothing. An error
 // comes last, after the changes of the resources that did not fail.
@@ -82,7 +74,7 @@ func (s *source) foresee(ctx context.Context, findings []finding, found func(Cha
 			marks.RecordRead(r.raw, r.updatedAt)
 		}
 		if marks.Held != before.Held || marks.Hash != before.Hash {
-			found(Change{Resource: f.Resource, ID: f.ID, Remove: !marks.Held})
+			found(s.change(f.Resource, f.ID, r.raw))
 		}
 	}
 	return nil

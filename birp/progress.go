@@ -3,6 +3,7 @@ package birp
 import (
 	"context"
 	"net/url"
+	"sync"
 	"time"
 
 	"github.com/oncekit/oncekit/internal/inbox"
@@ -76,4 +77,35 @@ func (p progress) save(ctx context.Context, r *inbox.CatchUp, items []inbox.Item
 		return err
 	}
 	return r.Queue(ctx, items, string(data), revive)
+}
+
+// listingMemory keeps the rows seen by the listings that were cut off in this process. Without
+// them, a full listing that is never made in one run would never find a deletion.
+type listingMemory struct{ sync.Map }
+
+type listingID struct {
+	account  int64
+	resource Resource
+}
+
+type rememberedListing struct {
+	at   position
+	rows *rowsSeen
+}
+
+func (l *listing) remember() {
+	if l.remembers && l.complete() && len(l.listed) > 0 {
+		l.memory.Store(listingID{l.account.ID, l.resource}, rememberedListing{l.at, l.rowsSeen})
+	}
+}
+
+// recall takes up the remembered rows, unless another replica has gone on with the listing since.
+func (l *listing) recall() {
+	if !l.remembers {
+		return
+	}
+	value, _ := l.memory.LoadAndDelete(listingID{l.account.ID, l.resource})
+	if kept, ok := value.(rememberedListing); ok && kept.at.Began.Equal(l.at.Began) && kept.at.Next.Encode() == l.at.Next.Encode() {
+		l.rowsSeen = kept.rows
+	}
 }

@@ -4,14 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"time"
 
 	"github.com/oncekit/oncekit/internal/handler"
 	"github.com/oncekit/oncekit/internal/inbox"
 	"github.com/oncekit/oncekit/internal/transport"
-	"github.com/oncekit/oncekit/internal/wire"
 )
 
 // maxWitnesses is how many held records are tried before a 404 is refused.
@@ -22,49 +20,61 @@ const maxWitnesses = 16
 // ahead, set [ReconcileOptions.Trust], [ReconcileOptions.TrustAPI] or [Account.TrustAPI].
 var ErrUntrusted = errors.New("not trusted, so nothing was changed: check the key, base URL and paths, or set TrustAPI")
 
+// singleAttempt leaves the retrying to the queue, which holds no place while it waits.
+var singleAttempt = []CallOption{transport.WithSingleAttempt(nil)}
+
 // reading is the API's answer about a record, shared by the tasks that waited for it.
 type reading struct {
-	// from is the record's Version before the read began.
-	from  int64
-	token uint32
+	// version and stamp are the record's before the read began, and after is the latest occurred_at known then.
+	version int64
+	stamp   uint32
+	after   time.Time
+	token   uint32
 	// record has no raw form if it is gone.
 	record record
 }
 
 // Read implements [account.Reader].
-func (t *task) Read(ctx context.Context, marks []byte, waiting []inbox.Task) error {
-	var s state
-	if err := wire.Load(marks, &s); err != nil {
+func (u *update) Read(ctx context.Context, marks []byte, waiting []inbox.Task) error {
+	s, err := loadState(marks)
+	if err != nil {
 		return err
 	}
-	trusted, witnesses := t.source.settings.TrustAPI, []string(nil)
+	trusted, hinted, witnesses := u.source.settings.TrustAPI, false, []string(nil)
 	var newest time.Time
 	if s.Hash != "" { // An adopted time is the application's word, not BIRP's.
 		newest = s.UpdatedAt
 	}
-	for _, w := range waiting {
-		w := w.(*task)
-		trusted, newest = trusted || w.finding.Trusted, later(newest, w.record.updatedAt)
-		witnesses = append(witnesses, w.finding.Witnesses...)
+	for _, task := range waiting {
+		w := updateOf(task)
+		trusted, hinted = trusted || w.finding.Trusted, hinted || mayBeDeletion(w.event)
+		newest, witnesses = later(newest, w.record.updatedAt), append(witnesses, w.finding.Witnesses...)
 	}
 
-	r, err := t.source.read(ctx, t.resource, t.record.id)
+	r, err := u.source.read(ctx, u.resource, u.record.id, singleAttempt...)
 	deleted := (s.Gone && !s.Alive.After(s.GoneAfter)) || s.deletionAnnounced()
 	switch {
 	case err != nil || trusted:
 	case r.raw == nil && !deleted:
-		err = t.vouch(ctx, witnesses)
+		err = u.vouch(ctx, witnesses, hinted)
 	default:
 		err = r.checkFresh(newest)
 	}
 	if err != nil {
-		return fmt.Errorf("read %s %q: %w", t.resource, t.record.id, err)
+		return fmt.Errorf("read %s %q: %w", u.resource, u.record.id, err)
 	}
-	result := &reading{s.Version, rand.Uint32() | 1, r} //nolint:gosec // It only has to differ from the last.
-	for _, w := range waiting {
-		w.(*task).read = result
+	result := &reading{version: s.Version, stamp: s.Stamp, after: later(s.Occurred, s.Deleted), token: newToken(), record: r}
+	for _, task := range waiting {
+		updateOf(task).read = result
 	}
 	return nil
+}
+
+func updateOf(task inbox.Task) *update {
+	if t, ok := task.(*eventTask); ok {
+		return t.update
+	}
+	return task.(*update)
 }
 
 // checkFresh refuses the answer to a read if it is older than an updated_at that BIRP has sent.
@@ -76,15 +86,16 @@ func (r record) checkFresh(newest time.Time) error {
 }
 
 // vouch returns nil if another held record of the resource reads back, which
-// shows that the path and the account are right.
-func (t *task) vouch(ctx context.Context, hints []string) error {
-	tried := []string{t.record.id}
+// shows that the path and the account are right. If there is none to try, it is
+// enough that a signed event has hinted at a deletion.
+func (u *update) vouch(ctx context.Context, hints []string, hinted bool) error {
+	tried := []string{u.record.id}
 	readsBack := func(id string) (bool, error) {
 		if slices.Contains(tried, id) {
 			return false, nil
 		}
 		tried = append(tried, id)
-		r, err := t.source.read(ctx, t.resource, id)
+		r, err := u.source.read(ctx, u.resource, id, singleAttempt...)
 		return r.raw != nil, err
 	}
 	for _, id := range hints {
@@ -92,7 +103,7 @@ func (t *task) vouch(ctx context.Context, hints []string) error {
 			return err
 		}
 	}
-	for id, err := range t.source.held(ctx, t.resource) {
+	for id, err := range u.source.held(ctx, u.resource) {
 		if err != nil {
 			return handler.Transient(err)
 		}
@@ -103,14 +114,16 @@ func (t *task) vouch(ctx context.Context, hints []string) error {
 			break
 		}
 	}
+	if hinted && len(tried) == 1 {
+		return nil
+	}
 	return fmt.Errorf("it is not found, and no other held record reads back: %w", ErrUntrusted)
 }
 
 // read returns a record with no raw form if it is not found.
-func (s *source) read(ctx context.Context, resource Resource, id string) (record, error) {
+func (s *source) read(ctx context.Context, resource Resource, id string, opts ...CallOption) (record, error) {
 	if s.settings.Read == nil {
-		// The queue does the retrying, and holds no place while it waits.
-		return s.settings.Client.read(ctx, resource, id, transport.WithMaxAttempts(2))
+		return s.settings.Client.read(ctx, resource, id, opts...)
 	}
 	r, err := s.readOwn(ctx, resource, id)
 	if errors.Is(err, ErrNotFound) {

@@ -36,17 +36,26 @@ type ReceiverConfig struct {
 	// Records has the resources to hold a copy of. Their handlers never get a
 	// stale record, and these are the resources that are reconciled.
 	Records map[Resource]RecordHandlers
-	// OnStep gets each step, such as order.confirmed, whatever the order, after
-	// its record. A step that is missed in an outage cannot be recovered.
+	// Order lists held resources parents first, as your foreign keys need. A reconcile
+	// saves in that order, and removes in the reverse. Those left out follow in the
+	// default order: category, product, stock level, order, and the rest by name.
+	Order []Resource
+	// OnStep gets each step, such as order.confirmed, as it comes. Its record is saved
+	// first, unless that takes a read. A step that is missed in an outage cannot be recovered.
 	OnStep func(ctx context.Context, tx *sql.Tx, e Event) error
 	// OnOther gets the events that no handler above takes, in no order. Without
 	// it they are finished with no effect, except that those of a resource that
 	// is not declared are parked: its name may differ from the one assumed.
 	OnOther func(ctx context.Context, tx *sql.Tx, e Event) error
 	// After is for effects outside the database. It runs at least once after the
-	// commit, for each step and each other event that was not stale. A change
-	// that a reconcile finds has no event, and so no After.
+	// commit, for each step and each other event that was applied. If a read gave a
+	// newer record, which was saved instead, that is the event's Data. A change that
+	// a reconcile finds has no event, and so no After.
 	After func(ctx context.Context, e Event) error
+	// AfterChange is for a copy outside the database. It runs at least once after a
+	// record is saved or removed, by an event, a reconcile or a rebuild. It never gets
+	// an older state of a record after a newer one, and skips those that are replaced.
+	AfterChange func(ctx context.Context, c Change) error
 
 	// CatchUpInterval is the time between reconciles. The default is 15 minutes.
 	CatchUpInterval time.Duration
@@ -66,13 +75,14 @@ type ReceiverConfig struct {
 type Receiver struct {
 	// Receiver has Run, Stats, Lookup and the other methods that both vendors' receivers share.
 	kit.Receiver
-	cfg   ReceiverConfig
-	inbox *inbox.Inbox
+	cfg    ReceiverConfig
+	inbox  *inbox.Inbox
+	memory listingMemory
 }
 
 // NewReceiver checks cfg, and creates or upgrades the oncekit_ tables.
 func NewReceiver(ctx context.Context, cfg ReceiverConfig) (*Receiver, error) {
-	if len(cfg.Records) == 0 && cfg.OnStep == nil && cfg.OnOther == nil && cfg.After == nil {
+	if len(cfg.handlerNames()) == 0 {
 		return nil, errors.New("birp: the receiver has no handler, and would drop every event")
 	}
 	for resource, handlers := range cfg.Records {
@@ -83,6 +93,10 @@ func NewReceiver(ctx context.Context, cfg ReceiverConfig) (*Receiver, error) {
 	if cfg.FullInterval < 0 {
 		return nil, errors.New("birp: FullInterval is negative")
 	}
+	if err := cfg.checkHeld(cfg.Order...); err != nil {
+		return nil, fmt.Errorf("birp: Order: %w", err)
+	}
+	cfg.Order = cfg.fullOrder()
 	cfg.Records, cfg.FullInterval = maps.Clone(cfg.Records), cmp.Or(cfg.FullInterval, 24*time.Hour)
 	r := &Receiver{cfg: cfg}
 	in, err := inbox.New(ctx, inbox.Config{
@@ -95,6 +109,15 @@ func NewReceiver(ctx context.Context, cfg ReceiverConfig) (*Receiver, error) {
 	}
 	r.Receiver, r.inbox = in, in
 	return r, nil
+}
+
+func (cfg *ReceiverConfig) checkHeld(resources ...Resource) error {
+	for _, resource := range resources {
+		if _, held := cfg.Records[resource]; !held {
+			return fmt.Errorf("the config's Records has no %.100q", resource)
+		}
+	}
+	return nil
 }
 
 // Account is one BIRP account. Printing it hides the secrets.
@@ -134,7 +157,7 @@ func (r *Receiver) Add(ctx context.Context, account Account) (http.Handler, erro
 }
 
 func (r *Receiver) bind(account Account) inbox.Binding {
-	s := source{cfg: &r.cfg, settings: account, wire: &Wire{}, now: timing.OrSystem(r.cfg.Clock).Now}
+	s := source{cfg: &r.cfg, settings: account, wire: &Wire{}, now: timing.OrSystem(r.cfg.Clock).Now, memory: &r.memory}
 	var err error
 	s.verify, err = signature.ForAccount(account.Verifier, account.Secrets, r.cfg.Clock, signatureHeader)
 	if account.Client != nil {

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/oncekit/oncekit/internal/handler"
 	"github.com/oncekit/oncekit/internal/inbox"
 )
 
@@ -53,24 +54,22 @@ func (s *source) reconcile(ctx context.Context, r *inbox.CatchUp, opts Reconcile
 	if err != nil {
 		return err
 	}
-	queue := func(ctx context.Context, findings []finding, full bool) (err error) {
-		items := make([]inbox.Item, len(findings))
-		for i, f := range findings {
-			if items[i], err = f.item(); err != nil {
-				return err
-			}
+	queue := func(ctx context.Context, findings []finding, full bool) error {
+		items, err := itemsOf(findings)
+		if err != nil {
+			return err
 		}
 		return saved.save(ctx, r, items, full) // A full listing gives parked findings another chance.
 	}
-	return (&survey{source: s, opts: opts, saved: saved, report: queue}).run(ctx)
+	return (&survey{source: s, opts: opts, saved: saved, report: queue, remembers: true}).run(ctx)
 }
 
 // defaultOrder has each resource after those that it refers to.
 var defaultOrder = []Resource{Category, Product, StockLevel, Order}
 
-// resources returns those that are held, parents first.
-func (cfg *ReceiverConfig) resources() (ordered []Resource) {
-	for _, resource := range slices.Concat(defaultOrder, slices.Sorted(maps.Keys(cfg.Records))) {
+// fullOrder returns all the resources that are held, parents first.
+func (cfg *ReceiverConfig) fullOrder() (ordered []Resource) {
+	for _, resource := range slices.Concat(cfg.Order, defaultOrder, slices.Sorted(maps.Keys(cfg.Records))) {
 		if _, held := cfg.Records[resource]; held && !slices.Contains(ordered, resource) {
 			ordered = append(ordered, resource)
 		}
@@ -82,6 +81,11 @@ func (cfg *ReceiverConfig) resources() (ordered []Resource) {
 type survey struct {
 	*source
 	opts ReconcileOptions
+	// only has the resources to list, if not all. With rebuild, every row counts as a difference.
+	only    []Resource
+	rebuild bool
+	// remembers is set if a listing that is cut off will be gone on with.
+	remembers bool
 	// saved is kept up to date with the findings that have been reported.
 	saved progress
 	// report gets the differences, a page at a time, and whether the listing is full.
@@ -96,11 +100,13 @@ func (s *survey) run(ctx context.Context) error {
 	parentImporting := false
 	for _, resource := range resources {
 		first := !s.saved[resource].listedBefore()
-		if first && parentImporting {
+		if (first && parentImporting) || (len(s.only) > 0 && !slices.Contains(s.only, resource)) {
 			continue
 		}
 		l, err := s.list(ctx, resource)
 		switch {
+		case handler.RetryAfter(err) > 0: // It comes first, so that the inbox finds it.
+			return errors.Join(fmt.Errorf("%s: %w", resource, err), errors.Join(failures...))
 		case err != nil:
 			parentImporting = parentImporting || (first && l.pages > 0)
 		case l.lacksAny(ctx):
@@ -125,6 +131,7 @@ func (s *survey) list(ctx context.Context, resource Resource) (*listing, error) 
 	last := s.saved[resource]
 	if last.CutOff != nil {
 		l := s.newListing(resource, *last.CutOff)
+		l.recall()
 		err := l.run(ctx)
 		// A caller who asks for a full listing gets one that begins now.
 		beginAgain := (err == nil && s.opts.Full) || (l.pages == 0 && pageRefused(err))

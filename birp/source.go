@@ -2,7 +2,7 @@ package birp
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"net/http"
 	"time"
 
@@ -18,6 +18,7 @@ type source struct {
 	wire     *Wire
 	verify   Verifier
 	now      func() time.Time
+	memory   *listingMemory
 }
 
 func (s *source) Verify(header http.Header, body []byte) error { return s.verify(header, body) }
@@ -42,17 +43,18 @@ func (s *source) Decode(payload []byte, isTask bool) (inbox.Task, error) {
 	if isTask {
 		return s.decodeFinding(payload)
 	}
-	e, err := s.wire.parseEvent(nil, payload)
-	if err != nil {
+	u, err := s.decodeEvent(payload)
+	if err != nil && (u.heldHere() || !errors.Is(err, errUnidentified)) {
 		return nil, err
 	}
-	if e.Kind == KindOther && s.cfg.OnOther == nil {
-		return nil, fmt.Errorf("event type %q: %w, and OnOther is not set (or see Wire.EventType)", e.Type, errUndeclared(e.Resource))
-	}
+	return &eventTask{update: u, unordered: err}, nil
+}
+
+// decodeEvent returns an update even with an error.
+func (s *source) decodeEvent(body []byte) (*update, error) {
+	e, err := s.wire.parseEvent(nil, body)
 	e.Account = s.account.Name
-	t := s.newTask(e.Resource, record{e.RecordID, e.UpdatedAt, e.Data})
-	t.event = &e
-	return t, nil
+	return &update{source: s, resource: e.Resource, record: record{e.RecordID, e.UpdatedAt, e.Data}, event: &e, askedAt: -1}, err
 }
 
 func (s *source) CallsVendor() bool { return s.settings.Client != nil && !s.settings.NoCatchUp }

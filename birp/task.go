@@ -3,106 +3,30 @@ package birp
 import (
 	"context"
 	"database/sql"
-	"time"
+	"fmt"
 
 	"github.com/oncekit/oncekit/internal/inbox"
-	"github.com/oncekit/oncekit/internal/wire"
 	"github.com/oncekit/oncekit/kit"
 )
 
-// state is what the receiver stores of a record.
-type state struct {
-	Marks
-	// Version is raised by every task that ends, so that a read which began
-	// before can tell that it may be stale.
-	Version int64 `json:"version"`
-	// ReadFrom is the Version from which the latest applied read began, and
-	// ReadToken tells that read from others.
-	ReadFrom  int64  `json:"read_from,omitzero"`
-	ReadToken uint32 `json:"read_token,omitzero"`
-	// GoneAfter is what Alive was when a read last found the record gone.
-	GoneAfter time.Time `json:"gone_after,omitzero"`
-}
+// The names under which replicas declare these handlers to each other. They are stored.
+const (
+	stepName        = "OnStep"
+	otherName       = "OnOther"
+	afterName       = "After"
+	afterChangeName = "AfterChange"
+)
 
-// task applies an event, or something that a reconcile found, to one record.
-type task struct {
-	source   *source
-	resource Resource
-	// record has no raw form if a listing lacked it.
-	record record
-	// event is nil for a finding.
-	event   *Event
-	finding finding
-	// handlers and key are zero if the resource is not held.
-	handlers RecordHandlers
-	key      string
+func recordsName(resource Resource) string { return "Records[" + string(resource) + "]" }
 
-	// askedAt is the Version at which it first asked for a read, or -1.
-	askedAt int64
-	read    *reading
-}
-
-func (s *source) newTask(resource Resource, r record) *task {
-	t := &task{source: s, resource: resource, record: r, askedAt: -1}
-	if handlers, held := s.cfg.Records[resource]; held {
-		t.handlers, t.key = handlers, recordKey(resource, r.id)
-	}
-	return t
-}
-
-func (t *task) Keys() []string {
-	if t.key == "" {
-		return nil
-	}
-	return []string{t.key}
-}
-
-type handleFunc = func(context.Context, *sql.Tx) error
-
-func (t *task) Decide(txn inbox.Txn) (inbox.Decision, error) {
-	d, steps := Decision{Apply: true}, []handleFunc(nil)
-	if t.key != "" {
-		var err error
-		if d, err = t.applyRecord(txn, &steps); err != nil || d.Unsure {
-			return inbox.Decision{Read: true}, err
-		}
-	}
-	result := inbox.Decision{Outcome: kit.StateStale}
-	if t.event != nil {
-		cfg, step := t.source.cfg, t.event.Kind == KindStep
-		switch {
-		case step && cfg.OnStep != nil:
-			steps = append(steps, func(ctx context.Context, tx *sql.Tx) error { return cfg.OnStep(ctx, tx, *t.event) })
-		case (step || t.key == "") && cfg.OnOther != nil:
-			steps = append(steps, func(ctx context.Context, tx *sql.Tx) error { return cfg.OnOther(ctx, tx, *t.event) })
-		}
-		if cfg.After != nil && (step || d.Apply) {
-			result.After = "After"
-		}
-	}
-	switch {
-	case len(steps) > 0 || result.After != "":
-		result.Outcome = kit.StateApplied
-	case t.key == "":
-		result.Outcome = kit.StateUnhandled
-	}
-	if len(steps) > 0 {
-		result.Handle = func(ctx context.Context, tx *sql.Tx) (err error) {
-			for i := 0; err == nil && i < len(steps); i++ {
-				err = steps[i](ctx, tx)
-			}
-			return err
-		}
-	}
-	return result, nil
-}
-
-// handlerNames lists the handlers that are set, as other replicas are told of them.
+// handlerNames lists the handlers that are set.
 func (cfg *ReceiverConfig) handlerNames() (names []string) {
 	for resource := range cfg.Records {
-		names = append(names, "Records["+string(resource)+"]")
+		names = append(names, recordsName(resource))
 	}
-	for name, set := range map[string]bool{"OnStep": cfg.OnStep != nil, "OnOther": cfg.OnOther != nil, "After": cfg.After != nil} {
+	for name, set := range map[string]bool{
+		stepName: cfg.OnStep != nil, otherName: cfg.OnOther != nil, afterName: cfg.After != nil, afterChangeName: cfg.AfterChange != nil,
+	} {
 		if set {
 			names = append(names, name)
 		}
@@ -110,66 +34,126 @@ func (cfg *ReceiverConfig) handlerNames() (names []string) {
 	return names
 }
 
-func (t *task) After(ctx context.Context, _ []byte) error { return t.source.cfg.After(ctx, *t.event) }
+// eventTask applies a webhook.
+type eventTask struct {
+	*update
+	// unordered is why its record has no usable id or updated_at, if it has not.
+	unordered error
+}
 
-// applyRecord brings the held record up to date. It answers Unsure if that takes
-// a read which it does not have yet, and otherwise Apply unless the task was stale.
-func (t *task) applyRecord(txn inbox.Txn, steps *[]handleFunc) (Decision, error) {
-	var s state
-	if err := wire.Load(txn.Get(t.key), &s); err != nil {
-		return Decision{}, err
-	}
-	before := s.Marks
-	var d Decision
-	if t.event != nil {
-		d = s.Admit(*t.event)
-		d.Unsure = d.Unsure || (d.Apply && t.unexpectedStep())
-	} else {
-		d = s.admitListed(t.record)
-	}
-	// Another task's read serves if it began after this one first asked.
-	served := t.askedAt >= 0 && (s.ReadFrom > t.askedAt || (t.read != nil && t.read.token == s.ReadToken))
-	if d.Unsure || served {
-		s.Held, s.UpdatedAt, s.Hash = before.Held, before.UpdatedAt, before.Hash
-	}
+func (t *eventTask) Decide(txn inbox.Txn) (inbox.Decision, error) {
+	name := recordsName(t.resource)
+	heldElsewhere := txn.Wanted(name)
 	switch {
-	case served:
-	case !d.Unsure && d.Apply:
-		*steps = append(*steps, t.tell(t.record, before, s.Held))
-	case !d.Unsure:
-	case t.read != nil && t.read.from == s.Version:
-		s.RecordRead(t.read.record.raw, t.read.record.updatedAt)
-		if s.ReadFrom, s.ReadToken = t.read.from, t.read.token; s.Gone {
-			s.GoneAfter = s.Alive
-		}
-		if t.event != nil || s.Held != before.Held || s.Hash != before.Hash {
-			*steps = append(*steps, t.tell(t.read.record, before, s.Held))
-		}
+	case heldElsewhere && (t.event.Kind != KindStep || t.unordered != nil):
+		return inbox.Decision{LeaveTo: name}, nil
+	case !t.heldHere() || t.event.Kind == KindStep:
+		return t.decideByHandler(txn, heldElsewhere)
+	}
+	r, err := t.settle(txn)
+	if err != nil || r.Read {
+		return r.Decision, err
+	}
+	if r.asSent || r.newer != nil {
+		r.Note = r.newer
+		t.oweAfter(txn, &r.Decision)
+	}
+	return r.Decision, nil
+}
+
+// decideByHandler decides an event that is for OnStep or OnOther. It waits for no read.
+func (t *eventTask) decideByHandler(txn inbox.Txn, heldElsewhere bool) (d inbox.Decision, err error) {
+	name, handle := t.handler(txn)
+	switch {
+	case name != "" && handle == nil:
+		return inbox.Decision{LeaveTo: name}, nil
+	case name == "" && t.event.Kind == KindOther:
+		return d, Park(fmt.Errorf("event type %q: %w, and OnOther is not set (or see Wire.EventType)", t.event.Type, errUndeclared(t.resource)))
+	case t.heldHere() || heldElsewhere:
+		d, err = t.decideStepsRecord(txn)
 	default:
-		// The version stays, or two replicas could spoil each other's reads for ever.
-		if t.askedAt < 0 {
-			t.askedAt = s.Version
-		}
-		return d, inbox.Save(txn, t.key, &s)
+		d.Outcome = kit.StateUnhandled
 	}
-	s.Version++
-	return Decision{Apply: d.Apply || d.Unsure || served}, inbox.Save(txn, t.key, &s)
+	if handle != nil {
+		saveRecord := d.Handle
+		d.Outcome = kit.StateApplied
+		d.Handle = func(ctx context.Context, tx *sql.Tx) error {
+			if saveRecord != nil {
+				if err := saveRecord(ctx, tx); err != nil {
+					return err
+				}
+			}
+			return handle(ctx, tx, *t.event)
+		}
+	}
+	t.oweAfter(txn, &d)
+	return d, err
 }
 
-// unexpectedStep reports a step that BIRP does not document and that no handler
-// sees. It may be a deletion by another name than the one assumed.
-func (t *task) unexpectedStep() bool {
+// handler returns the one that takes the event. It has only a name if that is another live replica's.
+func (t *eventTask) handler(txn inbox.Txn) (name string, handle func(context.Context, *sql.Tx, Event) error) {
 	cfg := t.source.cfg
-	return t.event.Kind == KindStep && t.event.Type != "order.confirmed" && cfg.OnStep == nil && cfg.OnOther == nil
+	switch {
+	case t.event.Kind == KindStep && (cfg.OnStep != nil || txn.Wanted(stepName)):
+		return stepName, cfg.OnStep
+	case cfg.OnOther != nil || txn.Wanted(otherName):
+		return otherName, cfg.OnOther
+	}
+	return "", nil
 }
 
-// tell hands the application a record to hold, or to drop.
-func (t *task) tell(r record, before Marks, held bool) handleFunc {
-	return func(ctx context.Context, tx *sql.Tx) error {
-		account := t.source.account.Name
-		if held {
-			return t.handlers.save(ctx, tx, Record[struct{}]{Account: account, Resource: t.resource, ID: r.id, UpdatedAt: r.updatedAt, Raw: r.raw})
+// decideStepsRecord applies the record that a step carries, if that can be done
+// here and now. What takes a read or another replica follows as a task of its own.
+func (t *eventTask) decideStepsRecord(txn inbox.Txn) (inbox.Decision, error) {
+	d := inbox.Decision{Outcome: kit.StateApplied}
+	if t.heldHere() {
+		s, err := loadState(txn.Get(t.key()))
+		if err != nil {
+			return d, err
 		}
-		return t.handlers.remove(ctx, tx, Deletion{account, t.resource, t.record.id, !before.Held && before.Alive.IsZero()})
+		if !s.Admit(*t.event).Unsure {
+			r, err := t.settle(txn)
+			if err != nil || !r.asSent || !mayBeDeletion(t.event) {
+				return r.Decision, err
+			}
+			d = r.Decision
+		}
 	}
+	rest, err := finding{Resource: t.resource, ID: t.record.id, Step: t.event.Raw}.followUp(t.event.Type, "")
+	d.FollowUps = append(d.FollowUps, rest)
+	return d, err
+}
+
+// mayBeDeletion reports a step that BIRP does not document. It may be a deletion by another name than the one assumed.
+func mayBeDeletion(e *Event) bool {
+	return e != nil && e.Kind == KindStep && e.Type != "order.confirmed"
+}
+
+func (t *eventTask) oweAfter(txn inbox.Txn, d *inbox.Decision) {
+	if t.source.cfg.After != nil || txn.Wanted(afterName) {
+		d.Outcome, d.After = kit.StateApplied, afterName
+	}
+}
+
+// After has as its note the record that a read gave in place of the event's, if it did.
+func (t *eventTask) After(ctx context.Context, note []byte) error {
+	e := *t.event
+	if len(note) > 0 {
+		endpoint, _ := t.source.wire.endpoint(t.resource)
+		r, err := t.source.wire.readRecord(endpoint, note)
+		if err != nil {
+			return err
+		}
+		e.Data, e.UpdatedAt = r.raw, r.updatedAt
+	}
+	return t.source.cfg.After(ctx, e)
+}
+
+// Pointless implements [account.Replaceable]. A step, or an After of what is held, is still owed.
+func (t *eventTask) Pointless(txn inbox.Txn) bool {
+	s, err := loadState(txn.Get(t.key()))
+	if err != nil || !t.heldHere() || t.event.Kind == KindStep || (t.source.cfg.After != nil && s.shows(t.event)) {
+		return false
+	}
+	return t.update.Pointless(txn)
 }

@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
 	"slices"
+	"time"
+
+	"github.com/oncekit/oncekit/internal/handler"
 )
 
 // maxEmptied is the most held records that an empty listing may remove.
@@ -21,12 +23,13 @@ func (s *survey) believed(ctx context.Context) ([]Resource, error) {
 	if s.settings.Client == nil {
 		return nil, errNoClient
 	}
-	for _, resource := range s.opts.Trust {
-		if _, held := s.cfg.Records[resource]; !held {
-			return nil, fmt.Errorf("cannot trust %.100q, which is not in Records", resource)
-		}
+	if err := s.cfg.checkHeld(s.opts.Trust...); err != nil {
+		return nil, err
 	}
-	all := s.cfg.resources()
+	if err := s.account.Paused(); err != nil {
+		return nil, err
+	}
+	all := s.cfg.Order
 	trusted := slices.DeleteFunc(slices.Clone(all), func(r Resource) bool { return !s.trusts(r) })
 	if len(trusted) == len(all) {
 		return all, nil
@@ -42,7 +45,7 @@ func (s *survey) believed(ctx context.Context) ([]Resource, error) {
 // be imported before this, or that account's rows would come to vouch for it.
 func (s *survey) checkAccount(ctx context.Context) error {
 	var held []Resource
-	for _, resource := range s.cfg.resources() {
+	for _, resource := range s.cfg.Order {
 		ids, err := s.firstHeld(ctx, resource, 1)
 		if err != nil {
 			return err
@@ -52,31 +55,35 @@ func (s *survey) checkAccount(ctx context.Context) error {
 		}
 		held = append(held, resource)
 		// One read usually settles it. If it fails, the listing will say why.
-		if r, err := s.settings.Client.read(ctx, resource, ids[0]); err == nil && r.raw != nil {
-			return nil
+		r, err := s.settings.Client.read(ctx, resource, ids[0])
+		if (err == nil && r.raw != nil) || handler.RetryAfter(err) > 0 {
+			return err
 		}
 	}
 	var failures []error
 	for _, resource := range held {
-		err := s.findHeld(ctx, resource)
-		if err == nil {
-			return nil
+		err := s.findHeld(ctx, resource, s.saved[resource].Since)
+		if err == nil || handler.RetryAfter(err) > 0 {
+			return err
 		}
 		failures = append(failures, fmt.Errorf("%s: %w", resource, err))
 	}
 	return errors.Join(failures...)
 }
 
-// findHeld lists a resource until it meets a record that is held.
-func (s *survey) findHeld(ctx context.Context, resource Resource) error {
-	l := s.newListing(resource, position{})
-	for page, err := range s.settings.Client.pages(ctx, resource, ListParams{}, url.Values{}, nil) {
+// findHeld lists a resource until it meets a record that is held, the recent ones first.
+func (s *survey) findHeld(ctx context.Context, resource Resource, since time.Time) error {
+	l := s.newListing(resource, position{Since: since})
+	for page, err := range l.fetch(ctx) {
 		if err == nil {
 			_, err = l.compare(ctx, page.rows)
 		}
 		if err != nil || l.sharesID {
 			return err
 		}
+	}
+	if !since.IsZero() {
+		return s.findHeld(ctx, resource, time.Time{})
 	}
 	return cmp.Or(l.unreadable, fmt.Errorf("the listing shares no id with what is held: %w", ErrUntrusted))
 }

@@ -14,10 +14,16 @@ type progress struct {
 	Missed int64 `json:"missed,omitzero"`
 }
 
+func (s *source) loadProgress(stored string) (saved progress, err error) {
+	err = wire.Load([]byte(stored), &saved)
+	saved.Cursor = max(saved.Cursor, s.startAfter)
+	return saved, err
+}
+
 // CatchUp lists events from the cursor, and moves it with each page that it stores.
 func (s *source) CatchUp(ctx context.Context, r *inbox.CatchUp) error {
-	var saved progress
-	if err := wire.Load([]byte(r.Progress), &saved); err != nil {
+	saved, err := s.loadProgress(r.Progress)
+	if err != nil {
 		return err
 	}
 	cursor := Cursor{Position: saved.Cursor}
@@ -56,7 +62,8 @@ func (s *source) CatchUp(ctx context.Context, r *inbox.CatchUp) error {
 		if err := store(items); err != nil {
 			return err
 		}
-		if more = page.more; missed > 0 {
+		more = page.more
+		if missed > 0 {
 			r.Log.Warn("the listing has no event for some sequences. If they were superseded, nothing is lost; "+
 				"if they expired, Client.Sync (POST /sync, once in 24 hours) sends the whole state again",
 				"count", missed, "after", from, "through", page.next)
@@ -84,7 +91,8 @@ func (s *source) observeStored(ctx context.Context, cursor *Cursor, through int6
 		if err != nil {
 			return err
 		}
-		if cursor.Observe(sequence); sequence > max(through, cursor.Position) {
+		cursor.Observe(sequence)
+		if sequence > max(through, cursor.Position) {
 			break
 		}
 	}
@@ -93,8 +101,7 @@ func (s *source) observeStored(ctx context.Context, cursor *Cursor, through int6
 
 // Position implements [inbox.Sequenced].
 func (s *source) Position(ctx context.Context, stored string, highest int64) (position, missed int64, err error) {
-	var saved progress
-	err = wire.Load([]byte(stored), &saved)
+	saved, err := s.loadProgress(stored)
 	cursor := Cursor{Position: saved.Cursor}
 	if err == nil && highest > cursor.Position {
 		err = s.observeStored(ctx, &cursor, 0)

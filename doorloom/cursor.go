@@ -18,7 +18,8 @@ type Cursor struct {
 
 // Observe notes that the event with this sequence is stored.
 func (c *Cursor) Observe(sequence int64) {
-	if c.Highest = max(c.Highest, sequence); sequence <= c.Position {
+	c.Highest = max(c.Highest, sequence)
+	if sequence <= c.Position {
 		return
 	}
 	// The first run that sequence touches or precedes.

@@ -43,7 +43,8 @@ type ReceiverConfig struct {
 	// it they are finished with no effect.
 	OnOther func(ctx context.Context, tx *sql.Tx, e Event) error
 	// After is for effects outside the database. It runs at least once after the
-	// commit, for each event that was not stale, and gets it whole.
+	// commit, for each event that was not stale, and gets what the handler got: a
+	// late event comes once for each run of nights that applied.
 	After func(ctx context.Context, e Event) error
 
 	// CatchUpInterval is the time between catch-ups. The default is 1 minute.
@@ -63,6 +64,7 @@ type Receiver struct {
 	// Receiver has Run, Stats, Lookup and the other methods that both vendors' receivers share.
 	kit.Receiver
 	cfg   ReceiverConfig
+	typed map[string]namedHandler
 	inbox *inbox.Inbox
 }
 
@@ -71,7 +73,7 @@ func NewReceiver(ctx context.Context, cfg ReceiverConfig) (*Receiver, error) {
 	if len(cfg.handlerNames()) == 0 {
 		return nil, errors.New("doorloom: the receiver has no handler, and would drop every event")
 	}
-	r := &Receiver{cfg: cfg}
+	r := &Receiver{cfg: cfg, typed: cfg.typedHandlers()}
 	in, err := inbox.New(ctx, inbox.Config{
 		Vendor: "doorloom", DB: cfg.DB, Logger: cfg.Logger, Clock: cfg.Clock, Observer: cfg.Observer,
 		Handlers: cfg.handlerNames(), Accounts: inbox.Listed(cfg.Accounts, r.bind),
@@ -100,6 +102,10 @@ type Account struct {
 	NoWebhook bool
 	// NoCatchUp never calls the API, so that a missed event stays missed.
 	NoCatchUp bool
+	// StartAfter is the last sequence that other code has handled. Events up to it
+	// are neither fetched nor applied. Without it, a new account's first catch-up
+	// runs the handlers, and After, for every event that Doorloom still lists.
+	StartAfter int64
 }
 
 // Format prints a without its secrets.
@@ -127,6 +133,8 @@ func (r *Receiver) bind(account Account) inbox.Binding {
 		assumed = &account.Client.wire
 	}
 	switch {
+	case account.StartAfter < 0:
+		err = errors.New("StartAfter is negative")
 	case account.NoWebhook && account.NoCatchUp:
 		err = errors.New("with NoWebhook and NoCatchUp, no event could arrive")
 	case account.Client == nil && !account.NoCatchUp:
@@ -135,21 +143,26 @@ func (r *Receiver) bind(account Account) inbox.Binding {
 		account.Client = nil
 	}
 	return inbox.Binding{Name: account.Name, Err: err, Bind: func(a *inbox.Account) inbox.Source {
-		return &source{&r.cfg, a, account.Client, assumed, verify}
+		return &source{&r.cfg, a, account.Client, assumed, verify, r.typed, account.StartAfter}
 	}}
 }
 
 // CatchUp queues the account's events from its cursor on. Run does so by itself.
 func (r *Receiver) CatchUp(ctx context.Context, account string) error {
+	return r.exclusively(ctx, "catch up", account, func(ctx context.Context, s *source, run *inbox.CatchUp) error { return s.CatchUp(ctx, run) })
+}
+
+// exclusively runs fn as the account's catch-up, after any that is under way.
+func (r *Receiver) exclusively(ctx context.Context, what, account string, fn func(context.Context, *source, *inbox.CatchUp) error) error {
 	err := r.inbox.CatchUp(ctx, account, func(ctx context.Context, run *inbox.CatchUp) error {
 		s := run.Source().(*source)
 		if !s.CallsVendor() {
 			return errors.New("it has NoCatchUp set")
 		}
-		return s.CatchUp(ctx, run)
+		return fn(ctx, s, run)
 	})
 	if err != nil {
-		return fmt.Errorf("doorloom: catch up %.100q: %w", account, err)
+		return fmt.Errorf("doorloom: %s %.100q: %w", what, account, err)
 	}
 	return nil
 }

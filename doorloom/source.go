@@ -12,15 +12,19 @@ type source struct {
 	cfg     *ReceiverConfig
 	account *inbox.Account
 	// client is nil if the account is not caught up.
-	client *Client
-	wire   *Wire
-	verify Verifier
+	client     *Client
+	wire       *Wire
+	verify     Verifier
+	typed      map[string]namedHandler
+	startAfter int64
 }
 
 func (s *source) Verify(header http.Header, body []byte) error { return s.verify(header, body) }
 
-func (*source) Identify(_ http.Header, body []byte) (inbox.Identity, error) {
-	return identify(body), nil
+func (s *source) Identify(_ http.Header, body []byte) (inbox.Identity, error) {
+	id := identify(body)
+	id.Ignore = id.Ignore || (id.Sequence > 0 && id.Sequence <= s.startAfter)
+	return id, nil
 }
 
 // identify gives nothing for a body that it cannot read, which is then stored
@@ -41,10 +45,11 @@ func identify(body []byte) inbox.Identity {
 
 func (s *source) CallsVendor() bool { return s.client != nil }
 
-func (s *source) Decode(payload []byte, _ bool) (inbox.Task, error) {
+// Decode takes a task for an event that a rebuild queued.
+func (s *source) Decode(payload []byte, isTask bool) (inbox.Task, error) {
 	event, err := s.wire.parseEvent(payload, s.account.Name)
 	if err != nil {
 		return nil, err
 	}
-	return newTask(s.cfg, event), nil
+	return s.newTask(event, isTask), nil
 }

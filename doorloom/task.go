@@ -3,7 +3,7 @@ package doorloom
 import (
 	"context"
 	"database/sql"
-	"slices"
+	"math"
 	"time"
 
 	"github.com/oncekit/oncekit/internal/inbox"
@@ -11,24 +11,25 @@ import (
 	"github.com/oncekit/oncekit/kit"
 )
 
+// monthLayout ends the key of a month's marks.
+const monthLayout = "2006-01"
+
 // task applies one event. Its Marks are stored in pieces, the nights of each
 // month apart, so that an event costs the same however long the history.
 type task struct {
-	cfg   *ReceiverConfig
-	event Event
-	// handle is nil if no handler takes the event.
-	handle handleFunc
+	source *source
+	event  Event
+	// again is set for a rebuild, which hands over what the event has already applied, and runs no After.
+	again bool
 	// keys has the OrderKey, and then the key of each month in months.
 	keys   []string
 	months []Window
 }
 
-type handleFunc = func(context.Context, *sql.Tx, Event) error
-
-func newTask(cfg *ReceiverConfig, event Event) *task {
-	t := &task{cfg: cfg, event: event, handle: cfg.handlerFor(event)}
+func (s *source) newTask(event Event, again bool) *task {
+	t := &task{source: s, event: event, again: again}
 	key := OrderKey(event)
-	if key == "" || (t.handle == nil && cfg.After == nil) {
+	if key == "" {
 		return t
 	}
 	t.keys = []string{key}
@@ -38,101 +39,97 @@ func newTask(cfg *ReceiverConfig, event Event) *task {
 		for day := window.From; day.Compare(window.To) <= 0; day = t.months[len(t.months)-1].To.AddDays(1) {
 			start := day.In(time.UTC)
 			start = start.AddDate(0, 0, 1-start.Day())
-			t.keys = append(t.keys, key+start.Format("/2006-01"))
+			t.keys = append(t.keys, key+"/"+start.Format(monthLayout))
 			t.months = append(t.months, Window{DateOf(start), DateOf(start.AddDate(0, 1, -1))})
 		}
 	}
 	return t
 }
 
-func (cfg *ReceiverConfig) handlerFor(event Event) handleFunc {
-	switch event.(type) {
-	case AvailabilityChanged:
-		return typedOr(cfg.OnAvailability, cfg.OnOther)
-	case RatesChanged:
-		return typedOr(cfg.OnRates, cfg.OnOther)
-	case RestrictionsChanged:
-		return typedOr(cfg.OnRestrictions, cfg.OnOther)
-	case InventoryChanged:
-		return typedOr(cfg.OnInventory, cfg.OnOther)
-	case PropertyChanged:
-		return typedOr(cfg.OnProperty, cfg.OnOther)
-	case BookingChanged:
-		return typedOr(cfg.OnBooking, cfg.OnOther)
-	case Ping:
-		return nil
-	}
-	return cfg.OnOther
-}
-
-func typedOr[E Event](typed func(context.Context, *sql.Tx, E) error, other handleFunc) handleFunc {
-	if typed == nil {
-		return other
-	}
-	return func(ctx context.Context, tx *sql.Tx, e Event) error { return typed(ctx, tx, e.(E)) }
-}
-
 func (t *task) Keys() []string { return t.keys }
 
 func (t *task) Decide(txn inbox.Txn) (inbox.Decision, error) {
-	parts, err := t.admit(txn)
 	_, ping := t.event.(Ping)
+	h := t.source.handlerFor(t.event.Meta().Type, txn)
+	owesAfter := !t.again && (t.source.cfg.After != nil || txn.Wanted(afterName))
 	switch {
-	case len(parts) == 0:
+	case ping || (h.name == "" && !owesAfter):
+		return inbox.Decision{Outcome: kit.StateUnhandled}, nil
+	case h.name != "" && h.handle == nil:
+		return inbox.Decision{LeaveTo: h.name}, nil
+	}
+	parts, err := t.admit(txn)
+	if err != nil || len(parts) == 0 {
 		return inbox.Decision{Outcome: kit.StateStale}, err
-	case ping || (t.handle == nil && t.cfg.After == nil):
-		return inbox.Decision{Outcome: kit.StateUnhandled}, err
 	}
 	d := inbox.Decision{Outcome: kit.StateApplied}
-	if t.cfg.After != nil {
-		d.After = "After"
-	}
-	if t.handle != nil {
-		d.Handle = func(ctx context.Context, tx *sql.Tx) (err error) {
-			for i := 0; err == nil && i < len(parts); i++ {
-				err = t.handle(ctx, tx, ownCopy(parts[i]))
-			}
-			return err
+	if h.handle != nil {
+		d.Handle = func(ctx context.Context, tx *sql.Tx) error {
+			return eachPart(parts, func(e Event) error { return h.handle(ctx, tx, e) })
 		}
+	}
+	if owesAfter {
+		d.After = afterName
+		d.Note, err = lateWindows(parts)
 	}
 	return d, err
 }
 
-// handlerNames lists the handlers that are set, as other replicas are told of them.
-func (cfg *ReceiverConfig) handlerNames() (names []string) {
-	for name, set := range map[string]bool{
-		"OnAvailability": cfg.OnAvailability != nil, "OnRates": cfg.OnRates != nil, "OnRestrictions": cfg.OnRestrictions != nil,
-		"OnInventory": cfg.OnInventory != nil, "OnProperty": cfg.OnProperty != nil, "OnBooking": cfg.OnBooking != nil,
-		"OnOther": cfg.OnOther != nil, "After": cfg.After != nil,
-	} {
-		if set {
-			names = append(names, name)
+// Pointless implements [account.Replaceable].
+func (t *task) Pointless(txn inbox.Txn) bool {
+	parts, err := t.admit(txn)
+	return err == nil && len(parts) == 0
+}
+
+func eachPart(parts []Event, run func(Event) error) error {
+	for _, part := range parts {
+		if err := run(ownCopy(part)); err != nil {
+			return err
 		}
 	}
-	return names
+	return nil
 }
 
-// ownCopy lets a handler sort or filter the event's lists in place, although
-// the event may be run again.
-func ownCopy(event Event) Event {
-	switch e := event.(type) {
-	case AvailabilityChanged:
-		e.Dates, e.Units = slices.Clone(e.Dates), slices.Clone(e.Units)
-		return e
-	case RatesChanged:
-		e.Dates = slices.Clone(e.Dates)
-		return e
-	case RestrictionsChanged:
-		e.Dates = slices.Clone(e.Dates)
-		return e
-	case InventoryChanged:
-		e.Units = slices.Clone(e.Units)
-		return e
+// lateWindows returns the note for After: the windows that applied, or nothing if the event was not late.
+func lateWindows(parts []Event) ([]byte, error) {
+	if !parts[0].Meta().Late {
+		return nil, nil
 	}
-	return event
+	windows := make([]Window, len(parts))
+	for i, part := range parts {
+		windows[i] = part.Meta().Window
+	}
+	return wire.Save(&windows)
 }
 
-func (t *task) After(ctx context.Context, _ []byte) error { return t.cfg.After(ctx, t.event) }
+func (t *task) After(ctx context.Context, note []byte) error {
+	parts := []Event{t.event}
+	if len(note) > 0 {
+		var applied []Window
+		if err := wire.Load(note, &applied); err != nil {
+			return err
+		}
+		parts = narrow(t.event, applied)
+	}
+	return eachPart(parts, func(e Event) error { return t.source.cfg.After(ctx, e) })
+}
+
+// narrow returns the parts that a late event comes in when something newer has all its nights but these.
+func narrow(event Event, windows []Window) []Event {
+	marks := Marks{Sequence: math.MaxInt64, Nights: map[Date]int64{}}
+	for night := range event.Meta().Window.Nights() {
+		marks.Nights[night] = math.MaxInt64
+	}
+	for _, window := range windows {
+		for night := range window.Nights() {
+			delete(marks.Nights, night)
+		}
+	}
+	return marks.Admit(event)
+}
+
+// monthMarks is the sequences of a month's nights, in order.
+type monthMarks = [31]int64
 
 // admit runs the event through its stored Marks.
 func (t *task) admit(txn inbox.Txn) ([]Event, error) {
@@ -143,8 +140,7 @@ func (t *task) admit(txn inbox.Txn) ([]Event, error) {
 	if err := wire.Load(txn.Get(t.keys[0]), &marks); err != nil {
 		return nil, err
 	}
-	// Each month is stored as the sequences of its nights, in order.
-	window, stored := t.event.Meta().Window, make([][31]int64, len(t.months))
+	window, stored := t.event.Meta().Window, make([]monthMarks, len(t.months))
 	eachNight := func(visit func(night Date, sequence *int64)) {
 		for i, month := range t.months {
 			for night := range month.Nights() {
@@ -163,6 +159,9 @@ func (t *task) admit(txn inbox.Txn) ([]Event, error) {
 		marks.Nights = make(map[Date]int64, window.To.Sub(window.From)+1)
 		eachNight(func(night Date, sequence *int64) { marks.Nights[night] = *sequence })
 	}
+	if t.again {
+		marks.unmark(t.event.Meta().Sequence)
+	}
 
 	parts := marks.Admit(t.event)
 	if len(parts) == 0 {
@@ -177,4 +176,19 @@ func (t *task) admit(txn inbox.Txn) ([]Event, error) {
 	}
 	marks.Nights = nil
 	return parts, inbox.Save(txn, t.keys[0], &marks)
+}
+
+// unmark lets the event with this sequence be admitted again, wherever it is still the newest.
+func (m *Marks) unmark(sequence int64) {
+	if m.Sequence == sequence {
+		m.Sequence--
+	}
+	if m.Unrevised == sequence {
+		m.Unrevised--
+	}
+	for night, applied := range m.Nights {
+		if applied == sequence {
+			m.Nights[night]--
+		}
+	}
 }

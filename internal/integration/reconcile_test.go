@@ -261,6 +261,17 @@ func TestImportThatIsCutOffGetsFurtherEachRun(t *testing.T) {
 	})
 }
 
+func TestListingThatIsNeverMadeInOneRunStillFindsADeletion(t *testing.T) {
+	eachShop(t, func(t *testing.T, w *world, s *shop) {
+		s.seed("product", "p", 40)
+		s.reconcile(full)
+		s.remove("product", "p7")
+		require.False(t, s.reconcileCutOff())
+		require.True(t, s.reconcileCutOff())
+		require.Equal(t, s.truth(), w.held())
+	})
+}
+
 func TestFullReconcileAfterACutOffListsEveryRecord(t *testing.T) {
 	eachShop(t, func(t *testing.T, w *world, s *shop) {
 		s.seed("product", "p", 40)
@@ -342,18 +353,19 @@ func TestPlanWritesNothingAndListsWhatTheReconcileDoes(t *testing.T) {
 		s.put("stock_level", "s1", 9)
 		s.remove("product", "p2")
 		s.remove("order", "o1")
-		saves := []birp.Change{{Resource: birp.Product, ID: "p1"}, {Resource: birp.StockLevel, ID: "s1"}, {Resource: birp.Order, ID: "o3"}}
-		removals := []birp.Change{{Resource: birp.Order, ID: "o1", Remove: true}, {Resource: birp.Product, ID: "p2", Remove: true}}
+		saves := []string{"a product p1 9", "a stock_level s1 9", "a order o3 1"}
+		removals := []string{"a order o1 removed", "a product p2 removed"}
 
 		for _, table := range w.sdkTables() {
 			w.forbidWrites(table)
 		}
-		plan := func(opts birp.ReconcileOptions) (changes []birp.Change) {
+		plan := func(opts birp.ReconcileOptions) []string {
+			var planned journal
 			for change, err := range s.Plan(t.Context(), "a", opts) {
 				require.NoError(t, err)
-				changes = append(changes, change)
+				require.NoError(t, planned.changes(t.Context(), change))
 			}
-			return changes
+			return planned.inOrder()
 		}
 		require.Equal(t, slices.Concat(saves, removals), plan(full))
 		require.Subset(t, plan(birp.ReconcileOptions{}), saves)

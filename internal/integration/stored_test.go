@@ -84,8 +84,8 @@ func resumeDoorloom(t *testing.T, w *world) {
 	require.EqualValues(t, 5, w.stats(b).Pending)
 	w.drain(b)
 	require.ElementsMatch(t, []string{"e2{2026-10-09 2026-10-09} true", "e2{2026-10-13 2026-10-13} true", "e4", "e5"}, w.effects())
-	require.Len(t, afters, 4)
-	require.ElementsMatch(t, []string{"e2", "e4", "e5", "e6"}, []string{<-afters, <-afters, <-afters, <-afters})
+	require.Len(t, afters, 5)
+	require.ElementsMatch(t, []string{"e2", "e2", "e4", "e5", "e6"}, []string{<-afters, <-afters, <-afters, <-afters, <-afters})
 	require.EqualValues(t, 7, w.stats(b).Cursor)
 }
 

@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
@@ -178,10 +179,11 @@ type birpReceivers struct {
 	// steps has the ids of the steps that were delivered, and afters of the events that After got.
 	steps  state
 	afters sync.Map
+	index  outsideCopy
 }
 
 func newBIRPReceivers(v *birpVendor, db *database, w witness) *birpReceivers {
-	r, client := &birpReceivers{witness: w, steps: state{}}, v.client(nil)
+	r, client := &birpReceivers{witness: w, steps: state{}, index: outsideCopy{facts: state{}, newest: map[string]int{}}}, v.client(nil)
 	handlers := birp.HandleRecords(
 		func(ctx context.Context, tx *sql.Tx, record birp.Record[struct{}]) error {
 			return r.write(ctx, tx, state{recordFact(record.Resource, record.ID): content(record.Raw)})
@@ -194,7 +196,7 @@ func newBIRPReceivers(v *birpVendor, db *database, w witness) *birpReceivers {
 			DB: pool, Clock: v.clock, Logger: silent, Options: receiverOptions,
 			Records: map[birp.Resource]birp.RecordHandlers{birp.Order: handlers, birp.StockLevel: handlers},
 			OnStep:  func(ctx context.Context, tx *sql.Tx, e birp.Event) error { return r.write(ctx, tx, nil, e.ID) },
-			After:   r.after,
+			After:   r.after, AfterChange: r.afterChange,
 		})
 		require.NoError(v.t, err)
 		_, err = receiver.Add(v.t.Context(), birp.Account{Name: r.account, Client: client, Secrets: []string{v.Secret}, TrustAPI: r.witness == trusting})
@@ -211,6 +213,43 @@ func (r *birpReceivers) after(_ context.Context, e birp.Event) error {
 		r.afters.Store(e.ID, true)
 	}
 	return err
+}
+
+// outsideCopy is what AfterChange keeps, with the highest version that it has had of each record.
+type outsideCopy struct {
+	sync.Mutex
+	facts  state
+	newest map[string]int
+}
+
+// afterChange fails, if it is due to, only after its write.
+func (r *birpReceivers) afterChange(_ context.Context, c birp.Change) error {
+	r.index.Lock()
+	defer r.index.Unlock()
+	name := recordFact(c.Resource, c.ID)
+	delete(r.index.facts, name)
+	if !c.Removed {
+		var record struct {
+			Version int `json:"version,string"`
+		}
+		assert.NoError(r.t, c.Decode(&record))
+		assert.GreaterOrEqual(r.t, record.Version, r.index.newest[name], "AfterChange got an older %s", name)
+		r.index.facts[name], r.index.newest[name] = content(c.Raw), record.Version
+	}
+	return r.failIfDue()
+}
+
+// state is compared with BIRP's, so the copy outside the database is too.
+func (r *birpReceivers) state() state {
+	held := r.replicas.state()
+	r.index.Lock()
+	defer r.index.Unlock()
+	require.Equal(r.t, held, r.index.facts, "the copy that AfterChange keeps")
+	return held
+}
+
+func (r *birpReceivers) rebuild(ctx context.Context, replica int) error {
+	return r.receivers[replica].Rebuild(ctx, r.account)
 }
 
 func (r *birpReceivers) accept(replica int, m message) {

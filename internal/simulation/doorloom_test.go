@@ -173,6 +173,8 @@ func (h *doorloomHelpers) catchUp(ctx context.Context, _ int, _ bool) error {
 type doorloomReceivers struct {
 	replicas[*doorloom.Receiver]
 	vendor *doorloomVendor
+	// rebuilt is set once a handler may rightly get an event again.
+	rebuilt bool
 }
 
 func newDoorloomReceivers(v *doorloomVendor, db *database) *doorloomReceivers {
@@ -199,10 +201,22 @@ func (r *doorloomReceivers) catchUp(ctx context.Context, replica int, _ bool) er
 	return r.receivers[replica].CatchUp(ctx, r.account)
 }
 
+func (r *doorloomReceivers) rebuild(ctx context.Context, replica int) error {
+	r.rebuilt = true
+	result, err := r.receivers[replica].Rebuild(ctx, r.account, doorloom.RebuildOptions{})
+	if result.Queued > 0 {
+		r.seen.add("rebuilds that queued events")
+	}
+	return err
+}
+
 func (*doorloomReceivers) override(error) bool { return false }
 
 func (r *doorloomReceivers) audit() {
 	require.Equal(r.t, int64(len(r.vendor.Events())), r.requireIdle().Cursor, "the cursor is not at the last sequence")
+	if r.rebuilt {
+		return
+	}
 	for effect, times := range r.effects() {
 		require.Equal(r.t, "1", times, "the commits of event %s", effect)
 	}

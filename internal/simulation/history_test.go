@@ -46,6 +46,7 @@ const (
 	actBreakAPI      actKind = "break the API"
 	actBreakHandlers actKind = "break the handlers"
 	actRestart       actKind = "restart"
+	actRebuild       actKind = "rebuild"
 )
 
 type act[C any] struct {
@@ -131,6 +132,9 @@ func (d drawer[C]) act(t *rapid.T) act[C] {
 	if d.scope == withFailures {
 		kinds = append(kinds, actBreakHandlers, actBreakHandlers, actBreakAPI, actRestart)
 	}
+	if d.scope == withFailures && d.network.Loses { // A rebuild recovers too.
+		kinds = append(kinds, actRebuild)
+	}
 	a := act[C]{Kind: oneOf(t, kinds...)}
 	if d.scope == withFailures && a.Kind != actChange {
 		a.Replica = between(t, 0, 1)
@@ -142,7 +146,7 @@ func (d drawer[C]) act(t *rapid.T) act[C] {
 		if d.network.Reorders || a.Kind != actDeliver {
 			a.Pick = between(t, 0, 15)
 		}
-	case actApply:
+	case actApply, actRebuild:
 		a.Race = d.race(t)
 	case actRecover:
 		a.Race, a.Full = d.race(t), coin(t)

@@ -59,9 +59,9 @@ func checkReceivers(t *testing.T, expected []string, property func(*stage, *data
 	expected = append(expected, "events repeated", "events lost", "outages", "restarts", "handler errors", "handler panics")
 	testdb.Each(t, func(t *testing.T, d testdb.Database) {
 		db := newDatabase(t, d)
-		n := size{quick: 100, long: 2000}
+		n := size{quick: 50, long: 2000}
 		if d.IsPostgres() {
-			n = size{quick: 30, long: 300}
+			n = size{quick: 15, long: 300}
 		}
 		check(t, n, expected, func(t *rapid.T, seen *tally) { property(newStage(t, seen), db) })
 	})

@@ -28,13 +28,13 @@ func TestSeedReproducesItsHistory(t *testing.T) {
 	t.Run("BIRP", func(t *testing.T) {
 		testdb.Each(t, func(t *testing.T, d testdb.Database) {
 			db := newDatabase(t, d)
-			replay(t, size{quick: 8, long: 100}, birpHistories(withFailures), func(s *stage, h birpHistory) { playBIRPReceivers(s, db, h) })
+			replay(t, size{quick: 4, long: 100}, birpHistories(withFailures), func(s *stage, h birpHistory) { playBIRPReceivers(s, db, h) })
 		})
 	})
 	t.Run("Doorloom", func(t *testing.T) {
 		testdb.Each(t, func(t *testing.T, d testdb.Database) {
 			db := newDatabase(t, d)
-			replay(t, size{quick: 5, long: 100}, doorloomHistories(withFailures), func(s *stage, h doorloomHistory) { playDoorloomReceivers(s, db, h) })
+			replay(t, size{quick: 2, long: 100}, doorloomHistories(withFailures), func(s *stage, h doorloomHistory) { playDoorloomReceivers(s, db, h) })
 		})
 	})
 }

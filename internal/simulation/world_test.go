@@ -48,6 +48,7 @@ type mirror interface {
 // fallible is a mirror with replicas, for histories [withFailures].
 type fallible interface {
 	restart(replica int)
+	rebuild(ctx context.Context, replica int) error
 	breakHandlers(handlerFailure)
 	// overtake lets a replica apply what deliver gives it, while the other is busy.
 	overtake(replica int, deliver func()) (wait func())
@@ -158,6 +159,9 @@ func (w *world[C]) act(a act[C]) {
 		w.seen.add("outages")
 	case actBreakHandlers:
 		w.mirror.(fallible).breakHandlers(a.Failure)
+	case actRebuild:
+		w.work(a.Replica, a.Race, w.mirror.(fallible).rebuild)
+		w.seen.add("rebuilds")
 	case actRestart:
 		w.mirror.(fallible).restart(a.Replica)
 	}

@@ -79,7 +79,7 @@ var inboxStatements = store.Statements{
 	MarksBetween: `SELECT key, data FROM $schema.oncekit_marks WHERE account = $1 AND key > $2 AND key < $3 ORDER BY key LIMIT $4`,
 	SaveMarks:    `INSERT INTO $schema.oncekit_marks VALUES ($1, $2, $3) ON CONFLICT (account, key) DO UPDATE SET data = excluded.data`,
 	Sequences:    `SELECT ref FROM $schema.oncekit_seen WHERE account = $1 AND ref > $2 ORDER BY ref LIMIT $3`,
-	Queued:       `SELECT ref FROM $schema.oncekit_queue WHERE account = $1 AND ref IN (SELECT unnest($2::text[]))`,
+	Unapplied:    `SELECT ref FROM $schema.oncekit_queue WHERE account = $1 AND stage = 0 AND ref > 's' AND ref < 't' ORDER BY ref`,
 	FailedTasks:  `SELECT id, ref FROM $schema.oncekit_queue WHERE account = $1 AND ref > 't' AND reason <> ''`,
 	SweepStep:    `SELECT ref FROM $schema.oncekit_seen WHERE account = $1 AND ref >= $2 AND ref < $3 ORDER BY ref LIMIT 1 OFFSET $4`,
 	Sweep: `DELETE FROM $schema.oncekit_seen s WHERE account = $1 AND ref >= $2 AND ref < $3 AND at < $4

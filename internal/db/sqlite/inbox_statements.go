@@ -83,7 +83,7 @@ var inboxStatements = store.Statements{
 	MarksBetween: `SELECT key, data FROM oncekit_marks WHERE account = ?1 AND key > ?2 AND key < ?3 ORDER BY key LIMIT ?4`,
 	SaveMarks:    `INSERT INTO oncekit_marks VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET data = excluded.data`,
 	Sequences:    `SELECT ref FROM oncekit_seen WHERE account = ?1 AND ref > ?2 ORDER BY ref LIMIT ?3`,
-	Queued:       `SELECT ref FROM oncekit_queue WHERE account = ?1 AND ref` + each("2"),
+	Unapplied:    `SELECT ref FROM oncekit_queue WHERE account = ?1 AND stage = 0 AND ref > 's' AND ref < 't' ORDER BY ref`,
 	FailedTasks:  `SELECT id, ref FROM oncekit_queue WHERE account = ?1 AND ref > 't' AND reason <> ''`,
 	SweepStep:    `SELECT ref FROM oncekit_seen WHERE account = ?1 AND ref >= ?2 AND ref < ?3 ORDER BY ref LIMIT 1 OFFSET ?4`,
 	Sweep: `DELETE FROM oncekit_seen AS s WHERE account = ?1 AND ref >= ?2 AND ref < ?3 AND at < ?4

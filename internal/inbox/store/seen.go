@@ -13,9 +13,10 @@ func (s *Store) Sequences(ctx context.Context, account, after int64, limit int) 
 	return db.Column(refs, func(ref *string) int64 { return SequenceOf(*ref) }), err
 }
 
-// Queued returns those of the refs that are in the queue. It reads all of the account's.
-func (s *Store) Queued(ctx context.Context, account int64, refs []string) ([]string, error) {
-	return db.Select(ctx, s.DB, db.Only[string], s.sql.Queued, account, refs)
+// Unapplied returns, in order, the sequences of the events in the queue whose change is not committed.
+func (s *Store) Unapplied(ctx context.Context, account int64) ([]int64, error) {
+	refs, err := db.Select(ctx, s.DB, db.Only[string], s.sql.Unapplied, account)
+	return db.Column(refs, func(ref *string) int64 { return SequenceOf(*ref) }), err
 }
 
 // FailedTasks returns the ID and Ref of an account's tasks that have failed.

@@ -76,7 +76,7 @@ type Statements struct {
 	MarksBetween string // account, after, before, limit: key, data
 	SaveMarks    string // account, key, data
 	Sequences    string // account, after ref, limit: ref
-	Queued       string // account, refs: those that are in the queue
+	Unapplied    string // account: the refs of sequences at StageApply, in order
 	FailedTasks  string // account: id, ref
 	SweepStep    string // account, from, end, offset: ref
 	Sweep        string // account, from, to, cutoff: the refs that it deleted from oncekit_seen, and their event ids

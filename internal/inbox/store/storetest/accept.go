@@ -29,6 +29,7 @@ func testFates(s *suite) {
 	require.ElementsMatch(s, []string{"one", "", "one", ""}, payloads(s.claimAll(s.a)))
 	require.Equal(s, []kit.State{kit.StateParked, kit.StateParked}, s.states("rival"))
 	require.Equal(s, []int64{2, 11}, must(s.Sequences(s.Context(), s.a, 1, 2))(s))
+	require.Equal(s, []int64{1, 2, 11, 12}, must(s.Unapplied(s.Context(), s.a))(s))
 	require.EqualValues(s, 12, must(s.Accounts(s.Context(), []int64{s.a}))(s)[0].Highest)
 	require.Len(s, must(s.Lookup(s.Context(), []int64{s.a}, "2", 2))(s), 1, "an event with no id is found by its sequence")
 }
@@ -49,7 +50,7 @@ func testBytes(s *suite) {
 	}
 	require.NoError(s, s.record(store.Record{Owner: me, Created: []store.Mark{{Key: text, Data: e.Payload}}}))
 	require.Equal(s, e.Payload, must(s.Marks(s.Context(), s.a, []string{text, "none"}))(s)[text])
-	require.Equal(s, []string{e.Ref}, must(s.Queued(s.Context(), s.a, []string{e.Ref, "inone"}))(s))
+	require.Empty(s, must(s.Unapplied(s.Context(), s.a))(s), "they have no sequences")
 }
 
 func testProgress(s *suite) {
