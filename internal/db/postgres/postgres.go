@@ -29,7 +29,9 @@ type Dialect struct {
 	schema string
 	// takesSlices is set for a driver that encodes Go slices as arrays by itself.
 	takesSlices bool
-	qualified   sync.Map
+	// direct is set if no pooler hands the server's sessions around.
+	direct    bool
+	qualified sync.Map
 }
 
 // Name implements [db.Dialect].
@@ -86,11 +88,15 @@ func (d *Dialect) View(ctx context.Context, fn func(db.Session) error) error {
 }
 
 // Commit needs no transaction. Under a stricter default isolation a statement can lose
-// a race, and fn is then run again in one.
+// a race, and fn is then run again in one. Behind a pooler it always has one: a driver
+// that prepares and executes in two steps, as lib/pq does, could otherwise change session
+// between them, and run another client's statement.
 func (d *Dialect) Commit(ctx context.Context, p db.Purpose, fn func(db.Session) error) error {
-	err := fn(db.Session{Ctx: ctx, On: d.pool, Dialect: d})
-	if sqlState(err) != serializationFailure {
-		return err
+	if d.direct {
+		err := fn(db.Session{Ctx: ctx, On: d.pool, Dialect: d})
+		if sqlState(err) != serializationFailure {
+			return err
+		}
 	}
 	return db.InTx(ctx, d, p, func(tx *db.Tx) error { return fn(tx.Session) })
 }
@@ -110,10 +116,14 @@ const (
 // sqlState returns "" unless err came from the server.
 func sqlState(err error) string {
 	var reply interface{ SQLState() string }
-	if !errors.As(err, &reply) {
-		return ""
+	if errors.As(err, &reply) {
+		return reply.SQLState()
 	}
-	return reply.SQLState()
+	var fields interface{ Field(code byte) string } // bun's pgdriver
+	if errors.As(err, &fields) {
+		return fields.Field('C')
+	}
+	return ""
 }
 
 // unavailable has the prefixes of: connection trouble, lack of resources, a shutdown, an
