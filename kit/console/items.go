@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/oncekit/oncekit/kit"
@@ -54,8 +55,11 @@ func (c *console) list(ctx context.Context, here link) (page, error) {
 	if p.Tabs, err = countStates(ctx, s, p.Here, filter); err != nil {
 		return page{}, err
 	}
-	if p.Count, err = s.op.Count(ctx, filter); err != nil {
-		return page{}, err
+	p.Count = p.Tabs[slices.Index(openStates, filter.State)].Count
+	if filter.Cause != "" {
+		if p.Count, err = s.op.Count(ctx, filter); err != nil {
+			return page{}, err
+		}
 	}
 	if filter.Cause == "" && filter.State != kit.StatePending && after == 0 {
 		if p.Causes, err = s.op.Causes(ctx, filter); err != nil {
