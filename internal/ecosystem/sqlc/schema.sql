@@ -1,0 +1,1 @@
+CREATE TABLE stays (id bigint PRIMARY KEY, status text NOT NULL);
