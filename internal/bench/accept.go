@@ -59,7 +59,7 @@ func (a accepting) oncekit(ctx context.Context, d *database, n int) (sample, err
 	if err != nil {
 		return nil, err
 	}
-	return got, expectPending(ctx, app.receiver, warmEvents+n)
+	return got, expectPending(ctx, app.runner, warmEvents+n)
 }
 
 func (a accepting) river(ctx context.Context, d *database, n int) (sample, error) {

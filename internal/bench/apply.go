@@ -3,27 +3,23 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 )
 
 func applyJobs(s settings) (jobs []job) {
-	// River's best number of workers depends on the machine, so several run.
-	workerCounts := []int{16, 128, 1024}
-	add := func(e engine, name string, n int, speedUp float64, a applying) {
-		var rivers []*side
-		for _, workers := range workerCounts {
-			rivers = append(rivers, e.on(fmt.Sprintf("River, %d workers", workers), n, e.peerPool(), a.river(workers)))
-		}
-		jobs = append(jobs, single("apply/"+e.name+"/"+name, target{faster, speedUp}, e.on(ours, n, poolSize, a.oncekit(timed)), rivers...))
+	add := func(e engine, name string, n int, goal target, a applying) {
+		jobs = append(jobs, job{rounds: 3, rows: []row{
+			compare("apply/"+e.name+"/"+name, goal, e.on(ours, n, poolSize, a.oncekit(timed)), e.atEachWorkerCount(n, a.river)...),
+		}})
 	}
 	for _, e := range s.engines() {
 		for _, f := range feeds {
-			add(e, f.name, either(e, s.pick(5_000, 1_500), s.pick(2_500, 600)), either(e, 3.0, 10), applying{feed: f})
+			add(e, f.name, either(e, s.pick(3_000, 1_500), s.pick(1_200, 600)), target{faster, either(e, 3.0, 10)}, applying{feed: f})
 		}
 		if e.isPostgres() {
-			add(e, "5ms-handler", s.pick(4_000, 1_000), 1, applying{small, 5 * time.Millisecond})
+			add(e, "5ms-handler", s.pick(2_000, 1_000), target{faster, 1}, applying{small, 5 * time.Millisecond})
 		}
+		add(e, spread.name, 2*manyAccounts, target{faster, 1.5}, applying{feed: spread})
 	}
 	return jobs
 }
@@ -41,40 +37,21 @@ func (a applying) oncekit(measure measurer) trial {
 			return nil, err
 		}
 		app.delay = a.delay
-		if err := app.catchUp(ctx, d, a.feed, n); err != nil {
+		if err := app.fill(ctx, d, a.feed, n); err != nil {
 			return nil, err
 		}
-		return app.apply(ctx, measure, n, tallyOf(0, n, a.nights), nil)
+		return app.apply(ctx, measure, n, a.tally(n), nil)
 	}
 }
 
-// river's clock starts when its client has started, which oncekit's does not wait for.
 func (a applying) river(workers int) trial {
 	return func(ctx context.Context, d *database, n int) (sample, error) {
-		m, err := newMirror(ctx, d)
+		queue, m, err := newFilledRiver(ctx, d, n, a.job)
 		if err != nil {
 			return nil, err
 		}
 		m.delay = a.delay
-		queue, err := newRiver(ctx, d)
-		if err != nil {
-			return nil, err
-		}
-		if err := queue.fill(ctx, a.feed, n); err != nil {
-			return nil, err
-		}
-		var startUp time.Duration
-		got, err := timed(ctx, n, func(ctx context.Context) error {
-			began := time.Now()
-			stop, err := queue.start(ctx, m, workers)
-			if err != nil {
-				return err
-			}
-			d.onClose(stop)
-			startUp = time.Since(began)
-			return m.await(ctx, tallyOf(0, n, a.nights))
-		})
-		got[perUnit] -= float64(startUp) / float64(n)
+		got, err := timedPeer(ctx, n, m.awaiting(a.tally(n)), func(ctx context.Context) error { return queue.start(ctx, m, nil, workers) })
 		return got, errors.Join(err, expectRiverJobs(ctx, d, "completed", n))
 	}
 }

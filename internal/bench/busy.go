@@ -44,14 +44,14 @@ func busyStockLevel(ctx context.Context, d *database, n int) (sample, error) {
 		return nil, err
 	}
 	got, err := timed(ctx, n, func(ctx context.Context) error {
-		d.onClose(start(ctx, app.receiver))
+		d.onClose(start(ctx, app.runner))
 		if err := inParallel(ctx, senders, n, func(ctx context.Context, i int) error {
 			return signed(birpHeader, birpEvent(i, "stock_level.updated", level(quantity.Add(1)))).to(ctx, app.hook)
 		}); err != nil {
 			return err
 		}
 		return until(ctx, 10*time.Millisecond, func() (bool, error) {
-			pending, err := unfinished(ctx, app.receiver)
+			pending, err := unfinished(ctx, app.runner)
 			return pending == 0, err
 		})
 	})

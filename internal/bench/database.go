@@ -42,7 +42,9 @@ func (e engine) peerPool() int { return either(e, poolSize, 1) }
 type database struct {
 	engine
 	*sql.DB
-	source   string
+	source string
+	// schema is its name on PostgreSQL.
+	schema   string
 	cleanups []func() error
 }
 
@@ -105,16 +107,16 @@ func (d *database) createSchema(ctx context.Context) error {
 		return err
 	}
 	d.onClose(admin.Close)
-	schema := "bench_" + strings.ToLower(rand.Text())
-	if _, err := admin.ExecContext(ctx, "CREATE SCHEMA "+schema); err != nil {
+	d.schema = "bench_" + strings.ToLower(rand.Text())
+	if _, err := admin.ExecContext(ctx, "CREATE SCHEMA "+d.schema); err != nil {
 		return err
 	}
 	d.onClose(func() error {
-		_, err := admin.Exec("DROP SCHEMA " + schema + " CASCADE")
+		_, err := admin.Exec("DROP SCHEMA " + d.schema + " CASCADE")
 		return err
 	})
 	query := source.Query()
-	query.Set("search_path", schema)
+	query.Set("search_path", d.schema)
 	source.RawQuery = query.Encode()
 	d.source = source.String()
 	return nil
@@ -126,7 +128,7 @@ func (d *database) createFile(context.Context) error {
 		return err
 	}
 	d.onClose(func() error { return os.RemoveAll(dir) })
-	d.source = filepath.Join(dir, "bench.db") + "?_pragma=busy_timeout(10000)&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)"
+	d.source = filepath.Join(dir, "bench.db") + "?_pragma=busy_timeout(10000)&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_pragma=foreign_keys(1)"
 	return nil
 }
 
@@ -139,6 +141,22 @@ func (d *database) checkDurable(ctx context.Context, conn *sql.Conn) error {
 		return errors.New("commits do not wait for the disk")
 	}
 	return err
+}
+
+// analyze gives PostgreSQL's planner the statistics of a table.
+func (d *database) analyze(ctx context.Context, table string) (err error) {
+	if d.isPostgres() {
+		_, err = d.ExecContext(ctx, "ANALYZE "+table)
+	}
+	return err
+}
+
+func (d *database) expectCount(ctx context.Context, what string, want int, query string, args ...any) error {
+	var got int
+	if err := d.QueryRowContext(ctx, query, args...).Scan(&got); err != nil {
+		return err
+	}
+	return expect(what, got, want)
 }
 
 func inTx(ctx context.Context, db *sql.DB, fn func(*sql.Tx) error) error {

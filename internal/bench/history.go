@@ -58,5 +58,5 @@ func seedHistory(ctx context.Context, d *database, finished int) (app doorloomAp
 	if err := errors.Join(small.delivery(1).to(ctx, app.hook), small.delivery(finished).to(ctx, app.hook)); err != nil {
 		return app, err
 	}
-	return app, expectPending(ctx, app.receiver, 0)
+	return app, expectPending(ctx, app.runner, 0)
 }

@@ -58,11 +58,13 @@ type row struct {
 	// against lists the candidates to compare with. The lowest median counts.
 	against []figure
 	target  target
+	// floor, if set, is taken off the figures of each round before they are compared.
+	floor *figure
 }
 
 // compare is the row that sets one side's time against the fastest of others.
 func compare(name string, t target, us *side, others ...*side) row {
-	return row{name, figure{us, perUnit}, times(others...), t}
+	return row{name: name, ours: figure{us, perUnit}, against: times(others...), target: t}
 }
 
 // single is the job of one such row.
@@ -70,9 +72,16 @@ func single(name string, t target, us *side, others ...*side) job {
 	return job{rows: []row{compare(name, t, us, others...)}}
 }
 
+// once is a job that is too long to warm up or repeat.
+func once(rows ...row) job { return job{rows: rows, rounds: 1, cold: true} }
+
 func (j job) sides() (sides []*side) {
 	for _, r := range j.rows {
-		for _, f := range append([]figure{r.ours}, r.against...) {
+		figures := append([]figure{r.ours}, r.against...)
+		if r.floor != nil {
+			figures = append(figures, *r.floor)
+		}
+		for _, f := range figures {
 			if !slices.Contains(sides, f.side) {
 				sides = append(sides, f.side)
 			}

@@ -38,7 +38,7 @@ type result struct {
 }
 
 func judge(r row, samples map[*side][]sample) (result, error) {
-	mine, err := r.ours.values(samples)
+	mine, err := r.values(r.ours, samples)
 	if err != nil {
 		return result{}, err
 	}
@@ -47,7 +47,7 @@ func judge(r row, samples map[*side][]sample) (result, error) {
 		res.value = slices.Max(mine)
 	}
 	for _, f := range r.against {
-		theirs, err := f.values(samples)
+		theirs, err := r.values(f, samples)
 		if err != nil {
 			return result{}, err
 		}
@@ -64,6 +64,19 @@ func judge(r row, samples map[*side][]sample) (result, error) {
 		res.other, res.otherValue, res.ratio = &f, median, quantile(ratios, 0.5)
 	}
 	return res, nil
+}
+
+// values gives a figure of each round, less the floor. What noise puts under the floor counts as 1.
+func (r row) values(f figure, samples map[*side][]sample) ([]float64, error) {
+	values, err := f.values(samples)
+	if err != nil || r.floor == nil {
+		return values, err
+	}
+	floors, err := r.floor.values(samples)
+	for i, floor := range floors {
+		values[i] = max(values[i]-floor, 1)
+	}
+	return values, err
 }
 
 // values refuses a metric that was not measured, which would pass for zero.

@@ -2,6 +2,8 @@ package main
 
 import (
 	"context"
+	"os"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -38,6 +40,42 @@ func TestMetricThatWasNotMeasuredDoesNotPassForZero(t *testing.T) {
 	_, err := j.measure(t.Context(), 1)
 
 	require.ErrorContains(t, err, "did not measure new connections")
+}
+
+func TestFloorIsTakenOffBothSidesOfEachRound(t *testing.T) {
+	order := new([]string)
+	r := compare("row", target{within, 1.0 / 3}, scripted("a", order, 36, 29, 66), scripted("b", order, 54, 54, 84))
+	r.floor = &figure{scripted("bare", order, 30, 30, 60), perUnit}
+
+	results, err := job{rows: []row{r}, cold: true}.measure(t.Context(), 3)
+
+	require.NoError(t, err)
+	assert.InDelta(t, 0.25, results[0].ratio, 1e-9)
+	assert.True(t, results[0].met())
+}
+
+func TestPageGetsTheFiguresOfTheRowsThatRanAndKeepsTheRest(t *testing.T) {
+	page := "`a` is fast.\n| `a/b` | old |\n| `a` | old |\n"
+	peer := &figure{&side{name: "River"}, perUnit}
+
+	got := withResults(page, []result{{row: row{name: "a", target: target{faster, 2}}, value: 2000, other: peer, otherValue: 3000, ratio: 1.5}})
+
+	assert.Equal(t, "`a` is fast.\n| `a/b` | old |\n| `a` | 2.0 µs | 3.0 µs (River) | 1.50× speed | ≥ 2×, **missed** |\n", got)
+}
+
+func TestPageHasOneLineForEachRowOfTheFullRun(t *testing.T) {
+	page, err := os.ReadFile("../../docs/performance.md")
+	require.NoError(t, err)
+	var want []string
+	for _, j := range (settings{only: regexp.MustCompile("")}).jobs() {
+		for _, r := range j.rows {
+			want = append(want, firstCell(r.name))
+		}
+	}
+
+	got := regexp.MustCompile("(?m)^\\| `[^`]+` \\|").FindAllString(string(page), -1)
+
+	assert.ElementsMatch(t, want, got)
 }
 
 func TestSummaryListsEachMissWithTheWorstLast(t *testing.T) {

@@ -19,10 +19,11 @@ import (
 
 // settings are the command's flags.
 type settings struct {
-	check, list          bool
+	check, list, verbose bool
 	rounds               int
 	only                 *regexp.Regexp
 	postgres, cpuprofile string
+	page                 string
 }
 
 // pick gives a size for the full run or for -check.
@@ -38,7 +39,8 @@ func (s settings) engines() []engine { return []engine{{"postgres", s.postgres},
 // jobs returns the jobs that have a chosen row, with those rows alone.
 func (s settings) jobs() []job {
 	jobs := slices.Concat(decodeJobs(s), writeJobs(s), acceptJobs(s), applyJobs(s), togetherJobs(s),
-		growthJobs(s), idleJobs(s), waitingJobs(s), pagingJobs(), orderingJobs(), busyJobs(s))
+		queueJobs(s), sendJobs(s), idleJobs(s), waitingJobs(s), importJobs(s), retryJobs(s),
+		pagingJobs(), orderingJobs(), busyJobs(s), snapshotJobs(s), growthJobs(s))
 	for i := range jobs {
 		jobs[i].rows = slices.DeleteFunc(jobs[i].rows, func(r row) bool {
 			return !s.only.MatchString(r.name) || (s.check && r.target.kind == untargeted)
@@ -51,6 +53,7 @@ func main() {
 	s := settings{only: regexp.MustCompile("")}
 	flag.BoolVar(&s.check, "check", false, "run the rows with a target, shorter, and fail if one is missed")
 	flag.BoolVar(&s.list, "list", false, "print the rows' names and run nothing")
+	flag.BoolVar(&s.verbose, "v", false, "also print how long each job took")
 	flag.IntVar(&s.rounds, "rounds", 0, "measured rounds of each row (default: the row's own)")
 	flag.Func("only", "run the rows whose name matches this `regexp`", func(text string) (err error) {
 		s.only, err = regexp.Compile(text)
@@ -58,6 +61,7 @@ func main() {
 	})
 	flag.StringVar(&s.postgres, "postgres", "", "the `URL` of a throwaway PostgreSQL server")
 	flag.StringVar(&s.cpuprofile, "cpuprofile", "", "write a CPU profile to this `file`, with the tags job, side and timed")
+	flag.StringVar(&s.page, "page", "", "put each row's figures in its line of this Markdown `file`")
 	flag.Parse()
 	if err := s.run(); err != nil {
 		fmt.Fprintln(os.Stderr, err)
@@ -75,6 +79,8 @@ func (s settings) run() (err error) {
 	case s.list:
 		printNames(jobs)
 		return nil
+	case s.check && s.page != "":
+		return errors.New("-page takes the figures of the full run: leave out -check")
 	case s.postgres == "":
 		return errors.New("-postgres is missing: use the script internal/bench/run")
 	}
@@ -94,28 +100,46 @@ func (s settings) run() (err error) {
 
 	fmt.Printf("%s %s/%s, %d cores. Figures are medians unless marked.\n", runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.GOMAXPROCS(0))
 	if s.check {
-		fmt.Println("-check uses reduced sizes: history, backlog, catchup and reconcile are below those of their targets.")
+		fmt.Println("-check uses reduced sizes: the number in a row's name is its size.")
 	}
 	printHeading()
 	began := time.Now()
 	var results []result
+	var failures []error
 	for _, j := range jobs {
-		measured, err := j.measure(ctx, s.roundsOf(j))
-		if err != nil {
-			return fmt.Errorf("%s: %w", j.rows[0].name, err)
-		}
-		for _, r := range measured {
-			fmt.Println(r)
-		}
+		measured, err := s.runJob(ctx, j)
 		results = append(results, measured...)
+		if err != nil { // The other rows are still worth having.
+			failures = append(failures, fmt.Errorf("%s: %w", j.rows[0].name, err))
+			fmt.Println("FAILED", failures[len(failures)-1])
+		}
+		if ctx.Err() != nil {
+			break
+		}
 	}
 	fmt.Printf("\nThe run took %v.\n", time.Since(began).Round(time.Second))
 	summary, missed := summarise(results)
 	if missed && s.check {
-		return errors.New(summary)
+		return errors.Join(append(failures, errors.New(summary))...)
 	}
 	fmt.Println(summary)
-	return nil
+	return errors.Join(failures...)
+}
+
+// runJob reports a job's rows as soon as it ends, so that a run which is cut off still has them.
+func (s settings) runJob(ctx context.Context, j job) ([]result, error) {
+	began := time.Now()
+	results, err := j.measure(ctx, s.roundsOf(j))
+	for _, r := range results {
+		fmt.Println(r)
+	}
+	if s.verbose {
+		fmt.Printf("(%v)\n", time.Since(began).Round(100*time.Millisecond))
+	}
+	if err != nil || s.page == "" {
+		return results, err
+	}
+	return results, updatePage(s.page, results)
 }
 
 func (s settings) roundsOf(j job) int {
@@ -125,7 +149,7 @@ func (s settings) roundsOf(j job) int {
 	case j.rounds > 0:
 		return j.rounds
 	}
-	return s.pick(7, 3)
+	return s.pick(5, 3)
 }
 
 // also adds the error of a deferred call to a function's own.

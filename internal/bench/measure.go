@@ -61,6 +61,39 @@ func timedWithHeap(ctx context.Context, n int, work func(context.Context) error)
 	return got, err
 }
 
+// timedPeer times a peer's workers from when start has returned, until done does.
+// oncekit's own start is on the clock.
+func timedPeer(ctx context.Context, n int, done, start func(context.Context) error) (sample, error) {
+	var startUp time.Duration
+	got, err := timed(ctx, n, func(ctx context.Context) error {
+		began := time.Now()
+		if err := start(ctx); err != nil {
+			return err
+		}
+		startUp = time.Since(began)
+		return done(ctx)
+	})
+	got[perUnit] -= float64(startUp) / float64(n)
+	return got, err
+}
+
+// fillBatch is how many writes or jobs share a transaction while a queue is filled.
+const fillBatch = 1000
+
+// inBatches calls queue with the numbers 1 to n, size at a time.
+func inBatches(ctx context.Context, n, size int, queue func(ctx context.Context, numbers ...int) error) error {
+	for first := 1; first <= n; first += size {
+		numbers := make([]int, min(size, n-first+1))
+		for i := range numbers {
+			numbers[i] = first + i
+		}
+		if err := queue(ctx, numbers...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // inParallel calls do for each i below n. Caller k takes, in order, those
 // whose remainder by callers is k.
 func inParallel(ctx context.Context, callers, n int, do func(ctx context.Context, i int) error) error {

@@ -6,6 +6,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/jackc/pgx/v5"
+
 	"github.com/oncekit/oncekit/doorloom"
 )
 
@@ -62,6 +64,12 @@ func (m *mirror) save(ctx context.Context, tx *sql.Tx, c change) error {
 	return err
 }
 
+func (m *mirror) savePgx(ctx context.Context, tx pgx.Tx, c change) error {
+	m.enter()
+	_, err := tx.Exec(ctx, upsert, c.id, c.value, c.checksum)
+	return err
+}
+
 func (m *mirror) onAvailability(ctx context.Context, tx *sql.Tx, e doorloom.AvailabilityChanged) error {
 	return m.save(ctx, tx, changeOf(e))
 }
@@ -93,4 +101,16 @@ func (m *mirror) await(ctx context.Context, want tally) error {
 		return err
 	}
 	return expect("committed changes", got, want)
+}
+
+// awaiting is [mirror.await] as work to time.
+func (m *mirror) awaiting(want tally) func(context.Context) error {
+	return func(ctx context.Context) error { return m.await(ctx, want) }
+}
+
+// saveAlone commits a change with no transaction around it, which saves two round trips.
+func (m *mirror) saveAlone(ctx context.Context, c change) error {
+	m.enter()
+	_, err := m.upsert.ExecContext(ctx, c.id, c.value, c.checksum)
+	return err
 }

@@ -14,20 +14,24 @@ const (
 	// manyProperties is a multiple of the number of senders, so that each
 	// property's events come from one sender, in order.
 	manyProperties = 1024
+	manyAccounts   = 1000
 )
 
-// A feed makes Doorloom events from their sequence alone, so that none has to
+// A feed makes Doorloom events from their number alone, so that none has to
 // be kept. The properties take turns, and each turn of one has the next window
 // of a cycle, so that no event is stale.
 type feed struct {
 	name                      string
 	nights, units, properties int
+	// accounts take turns too, and each has sequences of its own.
+	accounts int
 }
 
 var (
-	small = feed{"360B", 1, 1, manyProperties}
-	large = feed{"4.5KB", 31, 19, manyProperties}
-	feeds = []feed{small, large}
+	small  = feed{"360B", 1, 1, manyProperties, 1}
+	large  = feed{"4.5KB", 31, 19, manyProperties, 1}
+	spread = feed{"1000-accounts", 1, 1, manyAccounts, manyAccounts}
+	feeds  = []feed{small, large}
 )
 
 // longMonths are the months of 31 nights that windows fall in.
@@ -48,8 +52,8 @@ type parts struct {
 func eventID(n int) string { return fmt.Sprintf("evt_%08x", uint32(n)*2654435761) } //nolint:gosec // Wrapping scatters the ids.
 
 // parts has night append the fields that follow each date.
-func (f feed) parts(kind string, sequence int, night func(data []byte, day int) []byte) parts {
-	property, turn := 1+(sequence-1)%f.properties, (sequence-1)/f.properties
+func (f feed) parts(kind string, n int, night func(data []byte, day int) []byte) parts {
+	property, turn := 1+(n-1)%f.properties, (n-1)/f.properties
 	month, first := longMonths[turn*f.nights/31%len(longMonths)], 1+turn*f.nights%31
 	data := append(make([]byte, 0, 160*(f.nights+f.units)), `"dates":[`...)
 	for day := first; day < first+f.nights; day++ {
@@ -57,15 +61,15 @@ func (f feed) parts(kind string, sequence int, night func(data []byte, day int) 
 	}
 	data[len(data)-1] = ']'
 	return parts{
-		id: eventID(sequence), kind: kind, sequence: sequence, data: data,
+		id: eventID(n), kind: kind, sequence: 1 + (n-1)/f.accounts, data: data,
 		property: fmt.Sprintf(`{"doorloom_id":%d,"external_id":"p-%d"}`, property, property),
 		window:   fmt.Sprintf(`{"from":"%s-%02d","to":"%s-%02d"}`, month, first, month, first+f.nights-1),
 	}
 }
 
-func (f feed) availability(sequence int) parts {
-	p := f.parts("availability.changed", sequence, func(data []byte, day int) []byte {
-		return fmt.Appendf(data, `"available_units":%d,"total_units":%d,"is_blocked":false,"block_scope":null`, (sequence+day)%(f.units+1), f.units)
+func (f feed) availability(n int) parts {
+	p := f.parts("availability.changed", n, func(data []byte, day int) []byte {
+		return fmt.Appendf(data, `"available_units":%d,"total_units":%d,"is_blocked":false,"block_scope":null`, (n+day)%(f.units+1), f.units)
 	})
 	p.data = append(p.data, `,"units":[`...)
 	for unit := range f.units {
@@ -75,12 +79,21 @@ func (f feed) availability(sequence int) parts {
 	return p
 }
 
-func (f feed) rates(sequence int) parts {
-	p := f.parts("rates.changed", sequence, func(data []byte, day int) []byte {
+func (f feed) rates(n int) parts {
+	p := f.parts("rates.changed", n, func(data []byte, day int) []byte {
 		return fmt.Appendf(data, `"base_price":%d.50,"is_weekend":%t,"source":"base","base_guests":2,"extra_adult_price":800,"extra_child_price":400`, 4000+25*day, day%7 < 2)
 	})
 	p.data = append(p.data, `,"currency":"INR","gst_applicable":true,"price_includes_gst":false`...)
 	return p
+}
+
+// tally is that of the first n events, once they are applied.
+func (f feed) tally(n int) tally {
+	t := tally{applied: int64(n)}
+	for i := range n {
+		t.checksum += int64((1 + i/f.accounts) * f.nights)
+	}
+	return t
 }
 
 // body has the envelope before the data.
@@ -114,8 +127,8 @@ func signed(header string, body []byte) delivery {
 	return delivery{http.Header{header: {fmt.Sprintf("t=%d,v1=%x", now, mac.Sum(nil))}}, body}
 }
 
-func (f feed) delivery(sequence int) delivery {
-	return signed(doorloomHeader, f.availability(sequence).body())
+func (f feed) delivery(n int) delivery {
+	return signed(doorloomHeader, f.availability(n).body())
 }
 
 // deliveries makes the events with the sequences 1 to n ahead of the clock.

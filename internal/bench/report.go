@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-const columns = "%-40s %14s %10s  %-24s %14s  %-10s %s"
+const columns = "%-44s %10s %10s  %-24s %14s  %-10s %s"
 
 type unit int
 
@@ -44,36 +44,40 @@ func printNames(jobs []job) {
 
 func printHeading() { fmt.Printf("\n"+columns+"\n", "row", ours, "other", "", "ratio", "target", "") }
 
-// String gives the result's line of the report.
-func (r result) String() string {
+// cells are the parts of a result's line. Those that it lacks are empty.
+type cells struct{ value, other, otherName, ratio, goal string }
+
+func (r result) cells() cells {
 	unit := r.ours.metric.unit
-	value := unit.format(r.value)
-	if r.ours.metric.worst {
-		value = "at most " + value
-	}
-	var other, otherName, ratio, goal, verdict string
+	c := cells{value: unit.format(r.value)}
 	if r.other != nil {
-		other, otherName, ratio = unit.format(r.otherValue), r.other.side.name, fmt.Sprintf("%.2f× speed", r.ratio)
+		c.other, c.otherName, c.ratio = unit.format(r.otherValue), r.other.side.name, fmt.Sprintf("%.2f× speed", r.ratio)
 		if r.other.side == r.ours.side {
-			otherName = r.other.metric.name
+			c.otherName = r.other.metric.name
 		}
 	}
 	switch r.target.kind {
 	case faster:
-		goal = fmt.Sprintf("≥ %g×", r.target.bound)
+		c.goal = fmt.Sprintf("≥ %g×", r.target.bound)
 	case within:
-		goal, ratio = fmt.Sprintf("≤ %g×", r.target.bound), fmt.Sprintf("%.2f× time ", r.ratio)
+		c.goal, c.ratio = fmt.Sprintf("≤ %.2g×", r.target.bound), fmt.Sprintf("%.2f× time", r.ratio)
 	case under:
-		goal = "< " + unit.format(r.target.bound)
+		c.goal = "< " + unit.format(r.target.bound)
 	case none:
-		goal = "0"
+		c.goal = "0"
 	}
+	return c
+}
+
+// String gives the result's line of the report.
+func (r result) String() string {
+	c, verdict := r.cells(), ""
 	if !r.met() {
 		verdict = "MISS"
-	} else if goal != "" {
+	} else if c.goal != "" {
 		verdict = "ok"
 	}
-	return strings.TrimRight(fmt.Sprintf(columns, r.name, value, other, otherName, ratio, goal, verdict), " ")
+	return strings.TrimRight(fmt.Sprintf(columns, r.name, c.value, c.other, c.otherName, c.ratio, c.goal, verdict), " ")
 }
 
 // summarise lists the misses with the worst last, or else the closest call.

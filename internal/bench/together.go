@@ -14,7 +14,7 @@ func togetherJobs(s settings) (jobs []job) {
 				e.on(ours, n, poolSize, t.oncekit), e.on("hand-written", n, e.peerPool(), t.handWritten)))
 		}
 		add(together{senders}, s.pick(6_400, 1_920), target{faster, either(e, 1.0, 2)})
-		add(together{1}, 1_000, target{})
+		add(together{1}, 1_000, target{faster, either(e, 1.5, 1)})
 	}
 	return jobs
 }

@@ -63,8 +63,10 @@ func eventListing(f feed, last int) http.Handler {
 		})
 }
 
-func productListing(last int) http.Handler {
-	return listing("/products", "cursor", last, appendProduct, func(through int) string {
+func productListing(last int) http.Handler { return recordListing("/products", last, appendProduct) }
+
+func recordListing(path string, last int, row func(page []byte, n int) []byte) http.Handler {
+	return listing(path, "cursor", last, row, func(through int) string {
 		if through == last {
 			return `"next_cursor":null`
 		}

@@ -24,13 +24,14 @@ func waitingJobs(s settings) (jobs []job) {
 		behind := e.on(ours, backlog, poolSize, waitingBehindBacklog)
 		jobs = append(jobs,
 			job{rows: []row{{
-				name: "latency/" + e.name + "/p99", ours: figure{e.on(ours, s.pick(500, 150), poolSize, waitingWhenIdle), p99Wait},
+				name: "latency/" + e.name + "/p99", ours: figure{e.on(ours, s.pick(300, 150), poolSize, waitingWhenIdle), p99Wait},
 				target: target{under, float64(10 * time.Millisecond)},
 			}}},
 			// An event that queued behind the backlog would wait for nearly all of it.
-			job{rounds: s.pick(3, 1), cold: true, rows: []row{{
-				fmt.Sprintf("starvation/%s/%d", e.name, backlog), figure{behind, longestWait}, []figure{{behind, backlogTime}}, target{within, 0.2},
-			}}})
+			once(row{
+				name: fmt.Sprintf("starvation/%s/%d", e.name, backlog),
+				ours: figure{behind, longestWait}, against: []figure{{behind, backlogTime}}, target: target{within, 0.2},
+			}))
 	}
 	return jobs
 }

@@ -15,16 +15,22 @@ var newConnections = metric{name: "new connections", unit: count, worst: true}
 
 func writeJobs(s settings) (jobs []job) {
 	for _, callers := range []int{1, 64} {
-		name, n := fmt.Sprintf("write/%d/", callers), s.pick(5_000, 1_500)
-		us := writing(ours, n, callers, oncekitWriter)
-		jobs = append(jobs, job{rounds: s.pick(9, 5), rows: []row{
-			compare(name+"sdks", target{faster, 2}, us,
-				writing("stripe-go", n, callers, stripeWriter), writing("openai-go", n, callers, openaiWriter)),
+		name, n := fmt.Sprintf("write/%d/", callers), s.pick(2_000, 1_500)
+		us, bare := writing(ours, n, callers, oncekitWriter), writing("net/http", n, callers, bareWriter)
+		sdks := []*side{writing("stripe-go", n, callers, stripeWriter), writing("openai-go", n, callers, openaiWriter)}
+		rows := []row{
+			compare(name+"sdks", target{faster, 2}, us, sdks...),
 			compare(name+"sdks-generated", target{}, us,
 				writing("stripe-go, generated", n, callers, stripeGeneratedWriter), writing("openai-go, generated", n, callers, openaiGeneratedWriter)),
-			compare(name+"bare", target{within, 1.3}, us, writing("net/http", n, callers, bareWriter)),
+			compare(name+"bare", target{within, 1.3}, us, bare),
 			{name: name + "new-connections", ours: figure{us, newConnections}, target: target{kind: none}},
-		}})
+		}
+		if callers == 1 { // A lone caller spends most of its time in net/http, whatever the SDK.
+			overhead := compare(name+"overhead", target{within, 1.0 / 3}, us, sdks...)
+			overhead.floor, rows[0].target = &figure{bare, perUnit}, target{}
+			rows = append(rows, overhead)
+		}
+		jobs = append(jobs, job{rounds: s.pick(15, 9), rows: rows})
 	}
 	return jobs
 }
@@ -76,9 +82,13 @@ func (b *billStub) countConnection(_ net.Conn, state http.ConnState) {
 	}
 }
 
+func isKeyedWrite(r *http.Request) bool {
+	return r.Method == http.MethodPost && r.Header.Get("Idempotency-Key") != "" && r.Header.Get("Authorization") == "Bearer "+apiKey
+}
+
 func (b *billStub) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	size, err := io.Copy(io.Discard, r.Body)
-	if err != nil || size == 0 || r.Method != http.MethodPost || r.Header.Get("Idempotency-Key") == "" || r.Header.Get("Authorization") != "Bearer "+apiKey {
+	if err != nil || size == 0 || !isKeyedWrite(r) {
 		http.Error(w, "not a keyed write", http.StatusBadRequest)
 		return
 	}

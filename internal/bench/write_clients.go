@@ -105,7 +105,7 @@ func openaiGeneratedWriter(baseURL string) (writer, error) {
 }
 
 func pooledClient() *http.Client {
-	return &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 256}}
+	return &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 1024}}
 }
 
 func bareWriter(baseURL string) (writer, error) {
@@ -115,15 +115,20 @@ func bareWriter(baseURL string) (writer, error) {
 		if err != nil {
 			return "", err
 		}
-		header := http.Header{"Authorization": {"Bearer " + apiKey}, "Content-Type": {"application/json"}, "Idempotency-Key": {uuid.NewString()}}
-		reply, err := post(ctx, client, url, header, body)
-		if err != nil {
-			return "", err
-		}
-		var created bill
-		err = json.Unmarshal(reply, &created)
-		return created.ID, err
+		return postBill(ctx, client, url, uuid.NewString(), body)
 	}, nil
+}
+
+// postBill makes a keyed write with net/http alone, and returns the bill's id.
+func postBill(ctx context.Context, client *http.Client, url, key string, body []byte) (string, error) {
+	header := http.Header{"Authorization": {"Bearer " + apiKey}, "Content-Type": {"application/json"}, "Idempotency-Key": {key}}
+	reply, err := post(ctx, client, url, header, body)
+	if err != nil {
+		return "", err
+	}
+	var created bill
+	err = json.Unmarshal(reply, &created)
+	return created.ID, err
 }
 
 // post returns the body of a 200.

@@ -4,22 +4,18 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"strconv"
 	"time"
 
 	"github.com/oncekit/oncekit/birp"
 	"github.com/oncekit/oncekit/doorloom"
+	"github.com/oncekit/oncekit/kit"
 )
 
 const account = "main"
 
-// receiver is what the two vendors' receivers share.
-type receiver interface {
-	Run(context.Context) error
-	Stats(context.Context) ([]doorloom.Stats, error)
-}
-
 // start runs r until stop is called.
-func start(ctx context.Context, r receiver) (stop func() error) {
+func start(ctx context.Context, r kit.Runner) (stop func() error) {
 	ctx, cancel := context.WithCancel(ctx)
 	ended := make(chan error, 1)
 	go func() { ended <- r.Run(ctx) }()
@@ -29,26 +25,35 @@ func start(ctx context.Context, r receiver) (stop func() error) {
 	}
 }
 
-// unfinished counts the pending events, and fails if any is parked.
-func unfinished(ctx context.Context, r receiver) (pending int64, err error) {
+// unfinished counts the pending events or writes, and fails if any is parked.
+func unfinished(ctx context.Context, r kit.Runner) (pending int64, err error) {
 	stats, err := r.Stats(ctx)
 	for _, s := range stats {
-		pending, err = pending+s.Pending, errors.Join(err, expect("parked events", s.Parked, 0))
+		pending, err = pending+s.Pending, errors.Join(err, expect("parked", s.Parked, 0))
 	}
 	return pending, err
 }
 
-func expectPending(ctx context.Context, r receiver, want int) error {
+func expectPending(ctx context.Context, r kit.Runner, want int) error {
 	pending, err := unfinished(ctx, r)
-	return errors.Join(err, expect("pending events", pending, int64(want)))
+	return errors.Join(err, expect("pending", pending, int64(want)))
 }
 
-// An app is an application built on oncekit: a receiver with one account, whose
-// handlers write to a mirror.
-type app[R receiver] struct {
+// accountName names the ith of many accounts. The first is the usual one.
+func accountName(i int) string {
+	if i == 0 {
+		return account
+	}
+	return "account-" + strconv.Itoa(i)
+}
+
+// An app is an application built on oncekit: a receiver or an outbox with one
+// account, whose handlers write to a mirror.
+type app[R kit.Runner] struct {
 	*mirror
-	receiver R
-	hook     http.Handler
+	runner R
+	// hook is the webhook endpoint of a receiver.
+	hook http.Handler
 }
 
 type (
@@ -56,12 +61,12 @@ type (
 	birpApp     = app[*birp.Receiver]
 )
 
-// apply times the receiver from its start, beside work if there is any, until
+// apply times the runner from its start, beside work if there is any, until
 // the mirror has the tally want. Nothing may be left over.
 func (a app[R]) apply(ctx context.Context, measure measurer, n int, want tally, work func(context.Context) error) (sample, error) {
 	var stop func() error
 	got, err := measure(ctx, n, func(ctx context.Context) error {
-		if stop = start(ctx, a.receiver); work != nil {
+		if stop = start(ctx, a.runner); work != nil {
 			if err := work(ctx); err != nil {
 				return err
 			}
@@ -71,7 +76,7 @@ func (a app[R]) apply(ctx context.Context, measure measurer, n int, want tally, 
 	if err = errors.Join(err, stop()); err != nil {
 		return nil, err
 	}
-	return got, expectPending(ctx, a.receiver, 0)
+	return got, expectPending(ctx, a.runner, 0)
 }
 
 // newDoorloomApp takes the defaults, but for the interval: scheduled catch-ups
@@ -84,7 +89,7 @@ func newDoorloomApp(ctx context.Context, d *database, edits ...func(*doorloom.Re
 	for _, edit := range edits {
 		edit(&cfg)
 	}
-	if a.receiver, err = doorloom.NewReceiver(ctx, cfg); err != nil {
+	if a.runner, err = doorloom.NewReceiver(ctx, cfg); err != nil {
 		return a, err
 	}
 	a.hook, err = a.add(ctx, account)
@@ -93,14 +98,36 @@ func newDoorloomApp(ctx context.Context, d *database, edits ...func(*doorloom.Re
 
 // add serves an account by webhooks alone.
 func (a doorloomApp) add(ctx context.Context, name string) (http.Handler, error) {
-	return a.receiver.Add(ctx, doorloom.Account{Name: name, Secrets: []string{secret}, NoCatchUp: true})
+	return a.runner.Add(ctx, doorloom.Account{Name: name, Secrets: []string{secret}, NoCatchUp: true})
+}
+
+// addMany serves n accounts in all, and returns their endpoints.
+func (a doorloomApp) addMany(ctx context.Context, n int) (hooks []http.Handler, err error) {
+	hooks = make([]http.Handler, n)
+	return hooks, inParallel(ctx, 1, n, func(ctx context.Context, i int) (err error) {
+		hooks[i], err = a.add(ctx, accountName(i))
+		return err
+	})
+}
+
+// fill queues the first n events of f, and applies none.
+func (a doorloomApp) fill(ctx context.Context, d *database, f feed, n int) error {
+	if f.accounts == 1 {
+		return a.catchUp(ctx, d, f, n)
+	}
+	hooks, err := a.addMany(ctx, f.accounts)
+	if err != nil {
+		return err
+	}
+	const callers = 8 // It divides the accounts, so each one's events arrive in order.
+	return inParallel(ctx, callers, n, func(ctx context.Context, i int) error { return f.delivery(i+1).to(ctx, hooks[i%f.accounts]) })
 }
 
 // listFrom gives the account an API that lists f up to a sequence.
 func (a doorloomApp) listFrom(ctx context.Context, d *database, f feed, last int) error {
 	client, err := doorloomClient(d.serve(eventListing(f, last)))
 	if err == nil {
-		_, err = a.receiver.Add(ctx, doorloom.Account{Name: account, Secrets: []string{secret}, Client: client})
+		_, err = a.runner.Add(ctx, doorloom.Account{Name: account, Secrets: []string{secret}, Client: client})
 	}
 	return err
 }
@@ -110,7 +137,7 @@ func (a doorloomApp) catchUp(ctx context.Context, d *database, f feed, last int)
 	if err := a.listFrom(ctx, d, f, last); err != nil {
 		return err
 	}
-	if err := a.receiver.CatchUp(ctx, account); err != nil {
+	if err := a.runner.CatchUp(ctx, account); err != nil {
 		return err
 	}
 	_, err := a.add(ctx, account)
