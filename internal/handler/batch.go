@@ -207,7 +207,7 @@ func (t *transaction) runItem(ctx context.Context, s db.Session, i int) (err err
 		return nil
 	}
 	defer func() {
-		ending, lost := t.leave(s, err)
+		ending, lost := t.leave(s, i, err)
 		t.ending.Store(int64(ending))
 		if ending != db.NotEnded {
 			err = EndedError{err}
@@ -221,30 +221,32 @@ func (t *transaction) runItem(ctx context.Context, s db.Session, i int) (err err
 	return handle(ctx, t.tx.SQL)
 }
 
-func (t *transaction) leave(s db.Session, handlers error) (db.Ending, error) {
+func (t *transaction) leave(s db.Session, i int, handlers error) (db.Ending, error) {
 	if t.d.Concurrent() {
 		var cancel context.CancelFunc
 		s.Ctx, cancel = t.d.Promptly(s.Ctx)
 		defer cancel()
 	}
-	if !t.tx.Ended() {
-		return t.guard.Leave(s, handlers)
+	if t.tx.Ended() {
+		if t.d.Concurrent() { // What it set for the session has outlived the transaction.
+			s.On = t.tx.Conn
+			_, _ = t.guard.Leave(s, nil)
+		}
+		return db.EndedCleanly, nil
 	}
-	if t.d.Concurrent() { // What it set for the session has outlived the transaction.
-		s.On = t.tx.Conn
-		_, _ = t.guard.Leave(s, nil)
+	ending, err := t.guard.Leave(s, handlers)
+	if ending != db.NotEnded || err != nil || t.guard.BlocksCommit() {
+		return ending, err
 	}
-	return db.EndedCleanly, nil
+	recorded, err := t.Recorded(s, i)
+	if err == nil && !recorded { // It rolled back, and began another.
+		return db.EndedBySQL, nil
+	}
+	return db.NotEnded, err
 }
 
 func (t *transaction) commit() error {
 	t.phase.Store(int64(Committing))
-	if !t.guard.BlocksCommit() { // A handler may have rolled back, and begun another.
-		recorded, err := t.Recorded(t.tx.Session, 0)
-		if err != nil || !recorded {
-			return cmp.Or(err, ErrEnded)
-		}
-	}
 	if err := t.guard.Close(t.tx.Session); err != nil {
 		return err
 	}

@@ -2,7 +2,6 @@ package postgres
 
 import (
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/oncekit/oncekit/internal/db"
@@ -10,18 +9,18 @@ import (
 
 // guard has the application's settings, as the transaction began with them.
 type guard struct {
-	searchPath, role, seqScan, jit, lockTimeout string
-	blocking                                    bool
+	searchPath, user, role, seqScan, jit, lockTimeout string
+	blocking                                          bool
 }
 
 func (g *guard) fields() []any {
-	return []any{&g.searchPath, &g.role, &g.seqScan, &g.jit, &g.lockTimeout, new(string)}
+	return []any{&g.searchPath, &g.user, &g.role, &g.seqScan, &g.jit, &g.lockTimeout, new(string)}
 }
 
 // beginGuard notes the application's settings, and makes the SDK's own. The server's time-outs
 // become $1, unless they are shorter, so that a process which freezes loses its locks.
 // oncekit.open is reset when the transaction ends, however it does.
-const beginGuard = `SELECT current_setting('search_path'), current_setting('role'),
+const beginGuard = `SELECT current_setting('search_path'), session_user::text, current_setting('role'),
 	current_setting('enable_seqscan'), current_setting('jit'), current_setting('lock_timeout'),
 	concat(set_config('enable_seqscan', 'off', true), set_config('jit', 'off', true), set_config('lock_timeout', '50ms', true),
 		set_config('oncekit.open', 'yes', true), set_config('tcp_user_timeout', $1::text, true), (
@@ -41,11 +40,11 @@ func (*Dialect) Guard(tx *db.Tx, limit time.Duration) (db.Guard, error) {
 
 func (*guard) BlocksCommit() bool { return true }
 
-// A cursor WITH HOLD is run to its end by the commit. This one fails, and its error says why.
-const (
-	blockedName = `oncekit.a handler may not commit`
-	blockCommit = `DECLARE oncekit_guard CURSOR WITH HOLD FOR SELECT current_setting('` + blockedName + `')`
-)
+// blockCommit is run to its end by a commit, as any cursor WITH HOLD is. It fails the commit and
+// ends its own session, since a handler's further writes would commit by themselves. query_to_xml
+// puts off the check of the right to do so until then.
+const blockCommit = `DECLARE oncekit_guard CURSOR WITH HOLD FOR SELECT set_config('role', 'none', true),
+	query_to_xml('SELECT pg_terminate_backend(pg_backend_pid())', false, false, ''), current_setting('oncekit.a handler may not commit')`
 
 func (g *guard) Enter(s db.Session, block bool) error {
 	_, err := s.Exec(`SELECT set_config('enable_seqscan', $1, true), set_config('jit', $2, true), set_config('lock_timeout', $3, true)`,
@@ -60,19 +59,21 @@ func (g *guard) Enter(s db.Session, block bool) error {
 // restore sets the session's values, so it also undoes a SET that was not LOCAL. It
 // gives a row if the transaction is still the one that was begun.
 const restore = `SELECT WHERE (ARRAY[
-	CASE WHEN current_setting('role') <> $1 THEN set_config('role', $1, false) END,
-	CASE WHEN current_setting('search_path') <> $2 THEN set_config('search_path', $2, false) END,
-	current_setting('oncekit.open', true)])[3] = 'yes'`
+	CASE WHEN session_user::text <> $1 THEN set_config('session_authorization', $1, false) END,
+	CASE WHEN current_setting('role') <> $2 THEN set_config('role', $2, false) END,
+	CASE WHEN current_setting('search_path') <> $3 THEN set_config('search_path', $3, false) END,
+	current_setting('oncekit.open', true)])[4] = 'yes'`
 
-func (g *guard) Leave(s db.Session, handlers error) (db.Ending, error) {
-	open, err := s.Exec(restore, g.role, g.searchPath)
-	switch {
-	case err != nil || open == 1:
+func (g *guard) Leave(s db.Session, _ error) (db.Ending, error) {
+	open, err := s.Exec(restore, g.user, g.role, g.searchPath)
+	if err != nil || open == 1 {
 		return db.NotEnded, err
-	case handlers != nil && strings.Contains(handlers.Error(), blockedName):
-		return db.EndedCleanly, nil
 	}
-	return db.EndedBySQL, nil
+	// The handler may have begun another transaction, whose rollback would bring its settings back.
+	if _, err = s.Exec(`ROLLBACK`); err == nil {
+		_, err = s.Exec(restore, g.user, g.role, g.searchPath)
+	}
+	return db.EndedBySQL, err
 }
 
 func (g *guard) Close(s db.Session) (err error) {
