@@ -1,6 +1,7 @@
 package inbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"iter"
@@ -77,30 +78,38 @@ func (in *Inbox) Count(ctx context.Context, f kit.Filter) (int64, error) {
 
 var errPending = errors.New("only what is parked, failing or in doubt can be changed")
 
-// changeable returns f for an action, to which a zero State always means parked.
+// changeable returns f for an action, with the one state that it acts on.
 func (in *Inbox) changeable(ctx context.Context, f kit.Filter) (store.Filter, error) {
-	if f.State == "" {
-		f.State = kit.StateParked
-	}
 	if f.State == kit.StatePending {
 		return store.Filter{}, errPending
 	}
-	return in.filter(ctx, f), nil
+	filter := in.filter(ctx, f)
+	if f.State == "" && f.ID != 0 {
+		items, err := in.set.Store.List(ctx, filter, 0, 1, false)
+		if err != nil {
+			return filter, err
+		}
+		if len(items) > 0 && items[0].State != kit.StatePending {
+			filter.State = items[0].State
+		}
+	}
+	filter.State = cmp.Or(filter.State, kit.StateParked)
+	return filter, nil
 }
 
 // RetryAll implements [kit.Operator].
 func (in *Inbox) RetryAll(ctx context.Context, f kit.Filter) (int64, error) {
-	if f.State == kit.StateInDoubt {
-		return 0, kit.ErrInDoubt
-	}
-	return in.requeue(ctx, f)
-}
-
-func (in *Inbox) requeue(ctx context.Context, f kit.Filter) (int64, error) {
 	filter, err := in.changeable(ctx, f)
 	if err != nil {
 		return 0, err
 	}
+	if filter.State == kit.StateInDoubt {
+		return 0, kit.ErrInDoubt
+	}
+	return in.requeue(ctx, filter)
+}
+
+func (in *Inbox) requeue(ctx context.Context, filter store.Filter) (int64, error) {
 	defer in.set.Announce(0, 0)
 	return in.set.Store.Requeue(ctx, filter, in.set.Now())
 }
@@ -124,7 +133,7 @@ func (in *Inbox) Resolve(ctx context.Context, f kit.Filter, happened bool) (int6
 	if happened {
 		return in.conclude(ctx, f, kit.StateApplied)
 	}
-	return in.requeue(ctx, f)
+	return in.requeue(ctx, in.filter(ctx, f))
 }
 
 // Parked implements [kit.Operator].
@@ -148,7 +157,7 @@ func (in *Inbox) Retry(ctx context.Context, id int64) error {
 	if id == 0 { // As a filter, it would match all.
 		return kit.ErrNotParked
 	}
-	if retried, err := in.RetryAll(ctx, kit.Filter{ID: id}); retried > 0 || err != nil {
+	if retried, err := in.RetryAll(ctx, kit.Filter{ID: id, State: kit.StateParked}); retried > 0 || err != nil {
 		return err
 	}
 	inDoubt, err := in.Count(ctx, kit.Filter{ID: id, State: kit.StateInDoubt})
