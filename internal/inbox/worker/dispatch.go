@@ -7,6 +7,7 @@ import (
 
 	"github.com/oncekit/oncekit/internal/handler"
 	"github.com/oncekit/oncekit/internal/inbox/store"
+	"github.com/oncekit/oncekit/kit"
 )
 
 const (
@@ -196,7 +197,8 @@ func (e *engine) admit(rows []store.Row, conditions map[int64]store.Conditions) 
 		}
 		switch err := j.decode(); {
 		case err != nil:
-			e.fail(j, handler.Failure{Err: handler.Park(err)})
+			_, end := j.account.Observe(e.working, kit.StepApply, j.EventID, j.Type, j.Trace)
+			end(kit.Ending{State: e.fail(j, handler.Failure{Err: handler.Park(err)}), Err: err})
 		case j.Stage == store.StageAfter:
 			e.work.Go(func() { e.runAfter(j) })
 		default:
