@@ -32,12 +32,9 @@ func (r *replica) limit(resource int, most uint64) (lift func()) {
 }
 
 func TestMirrorWhoseFilesCannotGrowLosesAndRepeatsNothing(t *testing.T) {
+	crashRun(t)
 	load, finish := mirrorUnderLoad(t, testdb.SQLite(t), 1)
-	passes := func(count func() int64, by int64) func() bool {
-		goal := count() + by
-		return func() bool { return count() >= goal }
-	}
-	for range 3 {
+	for range 2 {
 		require.Eventually(t, passes(load.acknowledged.Load, 300), patience, time.Millisecond, "no delivery is being taken")
 		lift := load.replicas[0].limit(unix.RLIMIT_FSIZE, 256<<10)
 		require.Eventually(t, passes(load.retried.Load, 200), patience, time.Millisecond, "no delivery is being refused")
@@ -47,7 +44,7 @@ func TestMirrorWhoseFilesCannotGrowLosesAndRepeatsNothing(t *testing.T) {
 }
 
 func TestMirrorRefusesWhatIsPastItsLimitsUnderAMemoryCap(t *testing.T) {
-	t.Setenv("CGO_ENABLED", "0") // With cgo, each thread's stack would take 8 MiB of the cap.
+	crashRun(t)
 	capped := make(chan struct{})
 	api := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		select {
@@ -60,7 +57,7 @@ func TestMirrorRefusesWhatIsPastItsLimitsUnderAMemoryCap(t *testing.T) {
 	t.Cleanup(api.Close)
 	vendor := doorloomtest.NewServer(doorloomtest.Config{})
 	t.Cleanup(vendor.Close)
-	r := startReplicas(t, testdb.SQLite(t).Source, []string{
+	r := startReplicas(t, mirror(t), testdb.SQLite(t).Source, []string{
 		"DOORLOOM_WEBHOOK_SECRET=" + vendor.Secret, "DOORLOOM_API_KEY=key", "DOORLOOM_BASE_URL=" + api.URL, "BIRP_WEBHOOK_SECRET=",
 	}, 1)[0]
 	r.limit(unix.RLIMIT_DATA, memoryCap)

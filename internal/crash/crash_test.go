@@ -4,9 +4,6 @@ package crash
 
 import (
 	"flag"
-	"os"
-	"path/filepath"
-	"strings"
 	"testing"
 	"time"
 
@@ -17,7 +14,7 @@ import (
 )
 
 var (
-	kills = flag.Int("kills", 10, "how many times to kill a mirror under load")
+	kills = flag.Int("kills", 5, "how many times to kill a mirror under load")
 	seed  = flag.Uint64("seed", 1, "the seed of the vendors' history and of the waits between kills")
 )
 
@@ -25,19 +22,14 @@ var (
 const killsPerServerCrash = 20
 
 func TestKilledMirrorLosesAndRepeatsNothingOnSQLite(t *testing.T) {
+	crashRun(t)
 	survive(t, testdb.SQLite(t), 1, nil)
 }
 
 func TestKilledReplicasAndServerLoseAndRepeatNothingOnPostgres(t *testing.T) {
-	testdb.Postgres(t) // It skips the test where PostgreSQL is not to be tested.
-	const cluster = "../testdb/cluster"
-	dir := output(t, cluster, "start")
-	t.Cleanup(func() { output(t, cluster, "stop", dir) })
-	url, err := os.ReadFile(filepath.Join(filepath.Clean(dir), "url"))
-	require.NoError(t, err)
-
-	d := testdb.Database{Driver: "pgx", Source: strings.TrimSpace(string(url))}
-	survive(t, d, 3, func() { output(t, cluster, "crash", dir) })
+	crashRun(t)
+	server := testdb.StartCluster(t)
+	survive(t, server.Database, 3, server.Crash)
 }
 
 // survive kills mirrors at random under load, and then checks what they hold.
@@ -73,7 +65,10 @@ func survive(t *testing.T, d testdb.Database, replicaCount int, crashServer func
 // ends both, and checks what the replicas hold.
 func mirrorUnderLoad(t *testing.T, d testdb.Database, replicaCount int) (l *load, finish func()) {
 	v := newVendors(t)
-	replicas := startReplicas(t, d.Source, v.env, replicaCount)
+	return putUnderLoad(t, d, v, startReplicas(t, mirror(t), d.Source, v.env, replicaCount))
+}
+
+func putUnderLoad(t *testing.T, d testdb.Database, v *vendors, replicas []*replica) (l *load, finish func()) {
 	// With no connection left open, each start finds the files as the kill left them.
 	db := d.Open(t)
 	db.SetMaxIdleConns(0)

@@ -23,6 +23,8 @@ type load struct {
 	replicas []*replica
 	// acknowledged counts the 2xx answers, and retried the attempts that got none.
 	acknowledged, retried atomic.Int64
+	// longest is the most nanoseconds that an attempt has taken.
+	longest atomic.Int64
 	// finish stops the changes, and returns once every event is acknowledged.
 	finish func()
 }
@@ -73,12 +75,26 @@ func (l *load) attempt(ctx context.Context, d delivery, random *rand.Rand) bool 
 	}
 	r.inFlight.Add(1)
 	defer r.inFlight.Add(-1)
+	defer l.timed(time.Now())
 	if status, err := d(ctx, *url); err != nil || status/100 != 2 {
 		l.retried.Add(1)
 		return false
 	}
 	l.acknowledged.Add(1)
 	return true
+}
+
+func (l *load) timed(began time.Time) {
+	took := int64(time.Since(began))
+	for took > l.longest.Load() {
+		took = max(took, l.longest.Swap(took))
+	}
+}
+
+// passes returns a condition that holds once count has risen by so much.
+func passes(count func() int64, by int64) func() bool {
+	goal := count() + by
+	return func() bool { return count() >= goal }
 }
 
 // take returns the deliveries of the events since the last call.

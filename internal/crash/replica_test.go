@@ -3,7 +3,6 @@
 package crash
 
 import (
-	"bytes"
 	"encoding/json"
 	"net/http"
 	"os"
@@ -37,10 +36,8 @@ type replica struct {
 	inFlight atomic.Int64
 }
 
-// startReplicas builds the mirror, and returns once n of it are listening.
-func startReplicas(t *testing.T, source string, env []string, n int) []*replica {
-	binary := filepath.Join(t.TempDir(), "mirror")
-	output(t, "go", "build", "-o", binary, "../../examples/mirror")
+// startReplicas returns once n of a mirror are listening.
+func startReplicas(t *testing.T, binary, source string, env []string, n int) []*replica {
 	replicas := make([]*replica, n)
 	for i := range replicas {
 		replicas[i] = newReplica(t, binary, source, env)
@@ -50,16 +47,6 @@ func startReplicas(t *testing.T, source string, env []string, n int) []*replica 
 		r.awaitListening()
 	}
 	return replicas
-}
-
-// output runs a program to its end.
-func output(t *testing.T, name string, args ...string) string {
-	t.Helper()
-	cmd := exec.Command(name, args...) //nolint:gosec // The tests name the programs.
-	cmd.Stderr = t.Output()
-	out, err := cmd.Output()
-	require.NoError(t, err, "%s %v", name, args)
-	return string(bytes.TrimSpace(out))
 }
 
 func newReplica(t *testing.T, binary, source string, env []string) *replica {
