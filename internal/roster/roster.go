@@ -34,6 +34,8 @@ type round struct {
 	done  chan struct{}
 	ended time.Time
 	err   error
+	// abandoned is set if its caller left, so that whoever shares it needs another.
+	abandoned bool
 }
 
 // New returns a Roster that hands put each account that list gives, and remove each name
@@ -87,30 +89,46 @@ func For(name string, err error) error {
 	return err
 }
 
-// Refresh returns once a refresh that began after the call has ended. Callers share it.
+// Refresh returns once a refresh that began after the call has ended. Callers share it, so
+// one that it starts outlasts ctx.
 func (r *Roster) Refresh(ctx context.Context) error {
 	if r == nil {
 		return nil
 	}
-	r.mu.Lock()
-	first, previous := r.next == nil, r.last
-	if first {
-		r.next = &round{done: make(chan struct{})}
+	return r.join(ctx, context.WithoutCancel(ctx))
+}
+
+// join waits under ctx for the next refresh. If it is the first to, it runs that under life.
+func (r *Roster) join(ctx, life context.Context) error {
+	for ctx.Err() == nil {
+		r.mu.Lock()
+		first, previous := r.next == nil, r.last
+		if first {
+			r.next = &round{done: make(chan struct{})}
+		}
+		current := r.next
+		r.mu.Unlock()
+		if first {
+			r.run(life, previous, current)
+		}
+		if current.await(ctx) && !current.abandoned {
+			return current.err
+		}
 	}
-	current := r.next
-	r.mu.Unlock()
-	if first {
-		r.run(context.WithoutCancel(ctx), previous, current)
-	}
+	return ctx.Err()
+}
+
+// await reports false if ctx ended first.
+func (r *round) await(ctx context.Context) bool {
 	select {
-	case <-current.done:
-		return current.err
+	case <-r.done:
+		return true
 	case <-ctx.Done():
-		return ctx.Err()
+		return false
 	}
 }
 
-// Freshen is Refresh, unless the latest one ended less than age ago.
+// Freshen is Refresh, unless the latest one ended less than age ago. One that it starts ends with ctx.
 func (r *Roster) Freshen(ctx context.Context, age time.Duration) error {
 	if r == nil {
 		return nil
@@ -121,26 +139,31 @@ func (r *Roster) Freshen(ctx context.Context, age time.Duration) error {
 	if last != nil {
 		select {
 		case <-last.done:
-			if time.Since(last.ended) < age {
+			if !last.abandoned && time.Since(last.ended) < age {
 				return last.err
 			}
 		default:
 		}
 	}
-	return r.Refresh(ctx)
+	return r.join(ctx, ctx)
 }
 
 func (r *Roster) run(ctx context.Context, previous, current *round) {
-	if previous != nil {
-		<-previous.done
-		time.Sleep(rest - time.Since(previous.ended))
+	defer close(current.done)
+	if previous != nil && previous.await(ctx) {
+		_ = timing.System{}.Sleep(ctx, rest-time.Since(previous.ended))
 	}
+	current.abandoned = ctx.Err() != nil
 	r.mu.Lock()
-	r.next, r.last = nil, current
+	r.next = nil
+	if !current.abandoned {
+		r.last = current
+	}
 	r.mu.Unlock()
-	current.err = handler.Call(ctx, timeout, r.refresh)
-	current.ended = time.Now()
-	close(current.done)
+	if !current.abandoned {
+		current.err = handler.Call(ctx, timeout, r.refresh)
+		current.ended, current.abandoned = time.Now(), ctx.Err() != nil
+	}
 }
 
 // Watch refreshes now and at each Interval until ctx ends, and hands failed each error.
