@@ -16,6 +16,8 @@ const (
 	maxDefaultWorkers = 16
 	// probeWait is how long a pool has to give one more connection, and probeRest the time between probes.
 	probeWait, probeRest = 300 * time.Millisecond, time.Minute
+	// dialWait is how long a new connection may take before that.
+	dialWait = 2 * time.Second
 )
 
 // room counts the connections of one pool that handlers hold, for every receiver and
@@ -26,6 +28,8 @@ type room struct {
 	// proven is the most connections that the pool is known to give at once.
 	proven int
 	probed time.Time
+	// dials is set once the pool has kept a connection idle, as one on top of a pgxpool does not.
+	dials bool
 	// freed is closed, and replaced, when a place may have come free.
 	freed chan struct{}
 }
@@ -63,8 +67,10 @@ func (d *DB) MaxWorkers(wanted int) int {
 }
 
 func (d *DB) places() int {
-	if size := d.pool.Stats().MaxOpenConnections; size > 0 {
-		return max(size-1, 1)
+	stats := d.pool.Stats()
+	d.room.dials = d.room.dials || stats.Idle > 0
+	if stats.MaxOpenConnections > 0 {
+		return max(stats.MaxOpenConnections-1, 1)
 	}
 	return max(d.room.proven-1, 1)
 }
@@ -87,6 +93,7 @@ func (d *DB) NeedsProbe(wanted int) bool {
 func (d *DB) Probe(ctx context.Context, wanted int) {
 	r := d.room
 	for held := 1; ; held++ {
+		d.dialAhead(ctx)
 		limited, cancel := context.WithTimeout(ctx, probeWait)
 		tx, err := d.Begin(limited, ForBookkeeping)
 		cancel()
@@ -107,6 +114,21 @@ func (d *DB) Probe(ctx context.Context, wanted int) {
 		if enough {
 			return
 		}
+	}
+}
+
+// dialAhead leaves a connection idle, so that a server which is slow to connect to is not taken for a full pool.
+func (d *DB) dialAhead(ctx context.Context) {
+	d.room.mu.Lock()
+	dials := d.room.dials
+	d.room.mu.Unlock()
+	if !dials {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, dialWait)
+	defer cancel()
+	if conn, err := d.pool.Conn(ctx); err == nil {
+		_ = conn.Close()
 	}
 }
 
