@@ -7,6 +7,7 @@ import (
 	"database/sql"
 	"encoding/json"
 	"fmt"
+	"net/http"
 	"os"
 	"os/exec"
 	"strings"
@@ -81,13 +82,14 @@ func (w *world) awaitLocks(table string, granted bool, least int) {
 
 func TestReplicaFrozenInItsHandlersHoldsUpOnlyTheirRecords(t *testing.T) {
 	t.Parallel()
-	w, options := onlyPostgres(t), doorloom.ReceiverOptions{HandlerTimeout: sized(9*time.Second, 0), TxPerEvent: true}
+	w, options := onlyPostgres(t), doorloom.ReceiverOptions{HandlerTimeout: sized(9*time.Second, 0)}
 	b := w.bookings(doorloom.ReceiverConfig{})
 	b.add("b")
 	const events = 400
 	want := b.flood("a", 1, events)
 	signal := w.startPeer(peer{Options: options})
-	w.awaitLocks("effects", true, 6)
+	eventually(t, true, func() bool { return len(w.effects()) >= 80 }) // By then it has learnt to run them singly.
+	w.awaitLocks("effects", true, 2)
 	signal(syscall.SIGSTOP)
 
 	w.run(b)
@@ -123,7 +125,7 @@ func TestReplicaFrozenAsItStoresAPageHoldsUpNobody(t *testing.T) {
 	_, err := h.Add(t.Context(), doorloom.Account{Name: "b", Secrets: []string{secret}, NoCatchUp: true})
 	require.NoError(t, err)
 	h.deliver(events[0]) // It is in the page.
-	require.Equal(t, 200, w.post(h.Handler("b"), strings.Replace(booking(1, 1, 1), "booking.", "other.", 1)))
+	require.Equal(t, http.StatusOK, w.post(h.Handler("b"), strings.Replace(booking(1, 1, 1), "booking.", "other.", 1)))
 	require.Less(t, time.Since(began), sized(patience/2, 2*time.Second))
 	t.Log("a new replica, and two deliveries:", time.Since(began))
 

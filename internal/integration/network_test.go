@@ -20,6 +20,8 @@ import (
 type network struct {
 	w      *world
 	server atomic.Pointer[string]
+	// dialTime is how long a new connection takes.
+	dialTime time.Duration
 
 	mu    sync.Mutex
 	links []*link
@@ -58,6 +60,7 @@ func (w *world) networkedPool() (*sql.DB, *network) {
 	n := &network{w: w}
 	cfg := n.leadTo(w.d)
 	cfg.DialFunc = func(ctx context.Context, _, _ string) (net.Conn, error) {
+		time.Sleep(n.dialTime)
 		conn, err := new(net.Dialer).DialContext(ctx, "tcp", *n.server.Load())
 		if err != nil {
 			return nil, err

@@ -99,3 +99,19 @@ func TestRunOnceObeysItsDeadlineAndChargesNoEventWithIt(t *testing.T) {
 		})
 	}
 }
+
+func TestListOfAccountsThatHangsDelaysNeitherRunOnceNorAShutdown(t *testing.T) {
+	t.Parallel()
+	w, table := onlySQLite(t), newHang(t)
+	r := w.doorloom(doorloom.ReceiverConfig{OnBooking: parkBroken, Accounts: func(ctx context.Context) ([]doorloom.Account, error) {
+		return nil, table.wait(ctx)
+	}})
+	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+	defer cancel()
+	began := time.Now()
+	require.ErrorIs(t, r.RunOnce(ctx), context.DeadlineExceeded)
+	stop := w.run(r)
+	table.awaitWaiting(t, 1)
+	stop()
+	require.Less(t, time.Since(began), patience)
+}

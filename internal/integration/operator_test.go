@@ -230,8 +230,8 @@ func TestOneCallRetriesManyParkedEventsWithoutHoldingUpDeliveries(t *testing.T) 
 	})
 }
 
-// journal is an Observer that notes each activity's ending.
-type journal struct {
+// activityLog is an Observer that notes each activity's ending.
+type activityLog struct {
 	open, watching atomic.Int32
 	mu             sync.Mutex
 	lines          []string
@@ -239,7 +239,7 @@ type journal struct {
 
 type traceKey struct{}
 
-func (j *journal) Start(ctx context.Context, a kit.Activity) (context.Context, func(kit.Ending)) {
+func (j *activityLog) Start(ctx context.Context, a kit.Activity) (context.Context, func(kit.Ending)) {
 	j.open.Add(1)
 	return context.WithValue(ctx, traceKey{}, fmt.Sprint(a.Step, "/", a.Ref)), func(e kit.Ending) {
 		j.mu.Lock()
@@ -249,9 +249,9 @@ func (j *journal) Start(ctx context.Context, a kit.Activity) (context.Context, f
 	}
 }
 
-func (*journal) Trace(ctx context.Context) string { return fmt.Sprint(ctx.Value(traceKey{})) }
+func (*activityLog) Trace(ctx context.Context) string { return fmt.Sprint(ctx.Value(traceKey{})) }
 
-func (j *journal) Watch(kit.Operator) func() {
+func (j *activityLog) Watch(kit.Operator) func() {
 	j.watching.Add(1)
 	return func() { j.watching.Add(-1) }
 }
@@ -259,7 +259,7 @@ func (j *journal) Watch(kit.Operator) func() {
 func TestObserverSeesEachActivityEndOnce(t *testing.T) {
 	t.Parallel()
 	eachWorld(t, func(t *testing.T, w *world) {
-		j := new(journal)
+		j := new(activityLog)
 		cfg := doorloom.ReceiverConfig{Observer: j, OnBooking: func(ctx context.Context, tx *sql.Tx, e doorloom.BookingChanged) error {
 			assert.Equal(t, "apply/"+e.ID, j.Trace(ctx))
 			assert.EqualValues(t, 1, j.watching.Load())

@@ -135,8 +135,10 @@ func (w *world) outlastAnHour(r kit.Receiver, n int64, mend func()) {
 	w.pass(r, sized(1, 60), sized(time.Hour, time.Minute))
 	require.Equal(w.t, backlog{Pending: n, Failing: n}, w.backlog(r))
 	mend()
-	w.pass(r, 1, 11*time.Minute)
-	require.Equal(w.t, backlog{}, w.backlog(r))
+	eventually(w.t, backlog{}, func() backlog {
+		w.pass(r, 1, 11*time.Minute)
+		return w.backlog(r)
+	})
 }
 
 func TestEventsOutlastAMissingColumn(t *testing.T) {

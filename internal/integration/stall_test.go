@@ -3,6 +3,9 @@ package integration
 import (
 	"context"
 	"database/sql"
+	"encoding/json"
+	"errors"
+	"fmt"
 	"net/http"
 	"sync"
 	"testing"
@@ -13,6 +16,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/oncekit/oncekit/birp"
 	"github.com/oncekit/oncekit/doorloom"
 )
 
@@ -146,4 +150,37 @@ func TestConnectionsThatGoSilentHoldUpOnlyTheirOwnRecords(t *testing.T) {
 	w.awaitBacklog(b, backlog{})
 	require.Len(t, w.effects(), len(held)+events)
 	assert.Contains(t, w.logs.String(), "level=WARN", "the stall is logged")
+}
+
+func TestReadsThatHangHoldUpNoEventThatNeedsNone(t *testing.T) {
+	t.Parallel()
+	eachWorld(t, func(t *testing.T, w *world) {
+		api := newHang(t)
+		s := newShop(w).replica(birp.ReceiverConfig{}, func(a *birp.Account) {
+			a.Read = func(ctx context.Context, _ birp.Resource, _ string) (json.RawMessage, error) {
+				return nil, errors.Join(api.wait(ctx), errBroken)
+			}
+		})
+		for n := range sized(20, 1500) {
+			s.deliver(change(fmt.Sprint("b", n), "stock_level.updated", fmt.Sprint("s", n), 1))
+		}
+		w.run(s)
+		api.awaitWaiting(t, 8)
+		s.deliver(change("last", "product.updated", "p1", 1))
+		within(t, 5*time.Second, "a product", map[string]string{"product/p1": "1"}, w.held)
+	})
+}
+
+func TestHandlersRunSideBySideWhenConnectingIsSlow(t *testing.T) {
+	t.Parallel()
+	w, stuck := onlyPostgres(t), newHang(t)
+	pool, network := w.networkedPool()
+	network.dialTime = 400 * time.Millisecond
+	b := w.bookings(doorloom.ReceiverConfig{DB: pool, OnBooking: hangIn("a", stuck)})
+	b.add("b")
+	b.flood("a", 1, 20)
+	w.run(b)
+	stuck.awaitWaiting(t, 1)
+	time.Sleep(2 * time.Second)
+	within(t, 5*time.Second, "the other account", b.flood("b", 1, 20), w.effectsOf("b"))
 }
