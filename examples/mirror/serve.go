@@ -69,8 +69,7 @@ func listen(ctx context.Context, announcement, address string, handler http.Hand
 	defer cancel()
 	if server.Shutdown(grace) != nil {
 		log.Warn("cutting off slow requests; a vendor will send its deliveries again")
-		err = server.Close()
+		return server.Close()
 	}
-	<-stopped
-	return err
+	return nil
 }

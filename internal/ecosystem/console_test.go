@@ -30,6 +30,7 @@ type site struct {
 	url      string
 	receiver *doorloom.Receiver
 	outbox   *doolae.Outbox
+	vendor   *doolaetest.Server
 }
 
 func newSite(t *testing.T) site {
@@ -73,7 +74,7 @@ func newSite(t *testing.T) site {
 	mux.Handle("/admin/events/", http.StripPrefix("/admin/events", pages))
 	server := httptest.NewServer(mux)
 	t.Cleanup(server.Close)
-	return site{server.URL + "/admin/events/", receiver, outbox}
+	return site{server.URL + "/admin/events/", receiver, outbox, vendor}
 }
 
 // tour visits every kind of page.
@@ -105,6 +106,7 @@ func TestConsoleInChromium(t *testing.T) {
 	}
 	run("EveryPageFitsTheScreen", everyPageFitsTheScreen)
 	run("KeyboardAloneRetriesResolvesAndFinds", keyboardAloneRetriesResolvesAndFinds)
+	run("WriteInDoubtIsSentOnlyOnAPersonsWord", writeInDoubtIsSentOnlyOnAPersonsWord)
 	run("TextStaysTextAndFitsAPhone", textStaysTextAndFitsAPhone)
 	run("FormOnAnotherOriginIsRefused", formOnAnotherOriginIsRefused)
 }
@@ -137,12 +139,25 @@ func keyboardAloneRetriesResolvesAndFinds(t *testing.T, b browser, s site) {
 	assert.NotEqual(t, kit.StateParked, stateOf(t, s.receiver, "evt_2"))
 
 	b.press("Overview", "1 in doubt", "notice/", "It was sent…", "It was sent: 1 write")
-	_ = s.outbox.Drain(t.Context())
+	require.NoError(t, s.outbox.Drain(t.Context()))
+	assert.Len(t, notified(t, s.vendor), 1)
 	b.tabTo("Event or write id")
 	b.do(chromedp.KeyEvent("notice/room_12/2026-10"))
 	b.load(chromedp.KeyEvent(kb.Enter))
 	assert.Equal(t, "sent", evaluate[string](b, `document.querySelector(".badge").innerText`))
 	assert.Contains(t, evaluate[string](b, `location.href`), s.url)
+}
+
+func writeInDoubtIsSentOnlyOnAPersonsWord(t *testing.T, b browser, s site) {
+	b.load(chromedp.Navigate(s.url))
+	b.press("1 in doubt")
+	assert.NotContains(t, b.text(), "Retry")
+	b.press("Send it…")
+	require.NoError(t, s.outbox.Drain(t.Context()))
+	require.Len(t, notified(t, s.vendor), 1)
+	b.press("Send it: 1 write")
+	require.NoError(t, s.outbox.Drain(t.Context()))
+	require.Len(t, notified(t, s.vendor), 2)
 }
 
 func textStaysTextAndFitsAPhone(t *testing.T, b browser, s site) {

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/oncekit/oncekit/doolae"
@@ -107,9 +106,9 @@ func TestStatementCacheBehindPgBouncerIsRefusedByName(t *testing.T) {
 			source := startPgBouncer(t, rotation)
 			// The second finds more sessions open, and the first one's statements in them.
 			_, err := doorloom.NewReceiver(t.Context(), doorloom.ReceiverConfig{DB: s.open(t, source), OnBooking: saveStay})
-			assert.ErrorContains(t, err, "default_query_exec_mode=exec")
+			require.ErrorContains(t, err, "default_query_exec_mode=exec")
 			_, err = doolae.NewOutbox(t.Context(), doolae.OutboxConfig{DB: s.open(t, source)})
-			assert.ErrorContains(t, err, "default_query_exec_mode=exec")
+			require.ErrorContains(t, err, "default_query_exec_mode=exec")
 		})
 	}
 }

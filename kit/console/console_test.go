@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"net/url"
 	"regexp"
 	"slices"
 	"testing"
@@ -166,8 +165,8 @@ func TestPayloadIsHiddenUnlessEnabled(t *testing.T) {
 func TestSearchTellsWhatBecameOfAnEvent(t *testing.T) {
 	f := setup(t, testdb.SQLite(t), "lakeside")
 	f.park("lakeside", "confirmed", "no room")
-	for id, want := range map[string]string{"evt_1": "applied", " evt_2\t": "parked", "evt_3": "Nothing found", "": "Nothing found"} {
-		assert.Contains(t, f.get("?page=search&q="+url.QueryEscape(id)).text(), want)
+	for id, want := range map[string]string{"evt_1": "applied", "+evt_2%09": "parked", "evt_3": "Nothing found", "": "Nothing found"} {
+		assert.Contains(t, f.get("?page=search&q="+id).text(), want)
 	}
 }
 

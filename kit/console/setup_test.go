@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -131,17 +132,13 @@ func (r reply) text() string { return plain(r.Body.String()) }
 
 // follow goes through the first link that has each of the labels, in turn.
 func (r reply) follow(labels ...string) reply {
-	if len(labels) == 0 {
-		return r
+	for _, label := range labels {
+		links := anchor.FindAllStringSubmatch(r.Body.String(), -1)
+		i := slices.IndexFunc(links, func(link []string) bool { return strings.Contains(plain(link[2]), label) })
+		require.NotEqual(r.f.t, -1, i, "no link says %q in: %s", label, r.text())
+		r = r.f.get(html.UnescapeString(links[i][1]))
+		require.Equal(r.f.t, http.StatusOK, r.Code, r.text())
 	}
-	for _, link := range anchor.FindAllStringSubmatch(r.Body.String(), -1) {
-		if strings.Contains(plain(link[2]), labels[0]) {
-			next := r.f.get(html.UnescapeString(link[1]))
-			require.Equal(r.f.t, http.StatusOK, next.Code, next.text())
-			return next.follow(labels[1:]...)
-		}
-	}
-	require.FailNow(r.f.t, "no link says "+labels[0], r.text())
 	return r
 }
 
