@@ -169,11 +169,11 @@ func (l *listing) missing(ctx context.Context) iter.Seq2[string, error] {
 	}
 }
 
-func (l *listing) lacksAny(ctx context.Context) bool {
-	for range l.missing(ctx) {
-		return true
+func (l *listing) lacksAny(ctx context.Context) (bool, error) {
+	for _, err := range l.missing(ctx) {
+		return true, err
 	}
-	return false
+	return false, nil
 }
 
 // reportMissing reports the missing records, and finishes.

@@ -104,12 +104,16 @@ func (s *survey) run(ctx context.Context) error {
 			continue
 		}
 		l, err := s.list(ctx, resource)
+		lacks := false
+		if err == nil {
+			lacks, err = l.lacksAny(ctx)
+		}
 		switch {
 		case handler.RetryAfter(err) > 0: // It comes first, so that the inbox finds it.
 			return errors.Join(fmt.Errorf("%s: %w", resource, err), errors.Join(failures...))
 		case err != nil:
 			parentImporting = parentImporting || (first && l.pages > 0)
-		case l.lacksAny(ctx):
+		case lacks:
 			lacking = append(lacking, l)
 		default:
 			err = l.finish(ctx)

@@ -225,7 +225,7 @@ func runsOf(scope Unlisted, month string, data []byte) (runs []Unlisted, err err
 	}
 	for i, sequence := range sequences {
 		night := DateOf(first).AddDays(i)
-		if i == 0 || sequence != sequences[i-1] {
+		if i == 0 || sequence != scope.Sequence {
 			scope.Sequence, scope.Window.From = sequence, night
 			runs = append(runs, scope)
 		}

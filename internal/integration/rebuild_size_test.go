@@ -85,10 +85,6 @@ func TestRebuildAndPlanNeedLittleMemory(t *testing.T) {
 	}
 	url := generatedAPI(t, n)
 	var calls atomic.Int64
-	count := func() error {
-		calls.Add(1)
-		return nil
-	}
 	// twice loads the records, and then rebuilds them.
 	twice := func(t *testing.T, r receiver, rebuild func() error) {
 		for _, what := range []string{"load", "rebuild"} {
@@ -106,7 +102,10 @@ func TestRebuildAndPlanNeedLittleMemory(t *testing.T) {
 			require.NoError(t, err)
 			r, err := birp.NewReceiver(t.Context(), birp.ReceiverConfig{DB: w.pool(), Records: map[birp.Resource]birp.RecordHandlers{
 				birp.Product: birp.HandleRecords(
-					func(context.Context, *sql.Tx, birp.Record[item]) error { return count() },
+					func(context.Context, *sql.Tx, birp.Record[item]) error {
+						calls.Add(1)
+						return nil
+					},
 					func(context.Context, *sql.Tx, birp.Deletion) error { return errBroken }),
 			}})
 			require.NoError(t, err)
@@ -128,7 +127,10 @@ func TestRebuildAndPlanNeedLittleMemory(t *testing.T) {
 			client, err := doorloom.NewClient(doorloom.Config{APIKey: "key", BaseURL: url})
 			require.NoError(t, err)
 			r, err := doorloom.NewReceiver(t.Context(), doorloom.ReceiverConfig{
-				DB: w.pool(), OnBooking: func(context.Context, *sql.Tx, doorloom.BookingChanged) error { return count() },
+				DB: w.pool(), OnBooking: func(context.Context, *sql.Tx, doorloom.BookingChanged) error {
+					calls.Add(1)
+					return nil
+				},
 			})
 			require.NoError(t, err)
 			_, err = r.Add(t.Context(), doorloom.Account{Name: "a", Client: client, NoWebhook: true})

@@ -370,7 +370,8 @@ func TestPlanWritesNothingAndListsWhatTheReconcileDoes(t *testing.T) {
 		require.Equal(t, slices.Concat(saves, removals), plan(full))
 		require.Subset(t, plan(birp.ReconcileOptions{}), saves)
 		require.NotContains(t, plan(birp.ReconcileOptions{}), removals[1], "a quick listing finds no deletion")
-		for range s.Plan(t.Context(), "a", full) {
+		for _, err := range s.Plan(t.Context(), "a", full) {
+			require.NoError(t, err)
 			break
 		}
 		require.ErrorContains(t, s.Reconcile(t.Context(), "a", full), "forbidden")

@@ -232,7 +232,9 @@ func (r *birpReceivers) afterChange(_ context.Context, c birp.Change) error {
 		var record struct {
 			Version int `json:"version,string"`
 		}
-		assert.NoError(r.t, c.Decode(&record))
+		if err := c.Decode(&record); err != nil {
+			return err
+		}
 		assert.GreaterOrEqual(r.t, record.Version, r.index.newest[name], "AfterChange got an older %s", name)
 		r.index.facts[name], r.index.newest[name] = content(c.Raw), record.Version
 	}

@@ -97,7 +97,9 @@ func (v *birpVendor) target(m *message) (resource, id string, ok bool) {
 		Type string
 		Data struct{ ID string }
 	}
-	assert.NoError(v.t, json.Unmarshal(m.body, &event))
+	if err := json.Unmarshal(m.body, &event); err != nil {
+		v.t.Error(err)
+	}
 	resource, _, _ = strings.Cut(event.Type, ".")
 	return resource, event.Data.ID, event.Data.ID != anchor
 }
