@@ -3,7 +3,7 @@
 //
 //   - [Client], with [Get] and [List], reads records into your own types.
 //   - [NewVerifier], [ParseEvent] and [Marks] check, decode and order events,
-//     and do no I/O.
+//     with no database. Only [Marks.Settle] calls the API.
 //   - [Receiver] stores webhooks in your database, applies each once through
 //     your handlers, asks the API when their order is unclear, and reconciles.
 //
