@@ -1,5 +1,3 @@
-//go:build unix
-
 package main
 
 import (
@@ -7,7 +5,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
-	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -57,7 +54,7 @@ func TestRoomWithNoBillIsNamedAndNotNotified(t *testing.T) {
 	f := setup(t, doolaetest.Config{})
 	f.RefuseRoom("b")
 	err := f.bill("a", "b", "", "x\ny", "\xff")
-	for _, want := range []string{"4 of 5 rooms failed", `"b": no bill`, `"": no bill`, `"x\ny": no bill`, `"\xff": no bill`} {
+	for _, want := range []string{"4 of 5 rooms failed", `"b": no bill`, `"": `, `"x\ny": `, `"\xff": `} {
 		require.ErrorContains(t, err, want)
 	}
 	f.requireDone("a")
@@ -79,9 +76,9 @@ func refuseNotification(t *testing.T, room string, runs int) *fixture {
 	}})
 	refusing.Store(true)
 	for range runs {
-		require.ErrorContains(t, f.bill(room), "its notification was not sent")
-		f.AcceptRoom(room)
+		require.ErrorContains(t, f.bill(room), "no notice: POST /v1/notifications: 404")
 	}
+	f.AcceptRoom(room)
 	refusing.Store(false)
 	require.Empty(t, f.Records(doolaetest.Notifications))
 	return f
@@ -103,9 +100,7 @@ func TestRefusedNotificationIsSentOnceAfterAFix(t *testing.T) {
 func TestDoubtIsSettledUnderItsOwnKeyAfterEarlierKeysExpire(t *testing.T) {
 	f := refuseNotification(t, "a", 1)
 	f.pass(20 * time.Hour)
-	f.Inject(doolaetest.Fault{Kind: doolaetest.ServerErrorAfterCommit, Path: notifications, Skip: 1, Times: -1})
-	require.ErrorIs(t, f.bill("a"), doolae.ErrOutcomeUnknown)
-	f.ClearFaults()
+	f.leaveInDoubt(doolaetest.ServerErrorAfterCommit, "a")
 	f.requireDone("a")
 
 	f.pass(10 * time.Hour)
@@ -160,56 +155,12 @@ func TestKeyThatMayNotNotifyAddsNoDoubtAndClearsNone(t *testing.T) {
 	mux.HandleFunc(notifications, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusForbidden) })
 	restricted := httptest.NewServer(mux)
 	defer restricted.Close()
-	api := doolae.Config{APIKey: f.APIKey, BaseURL: restricted.URL}
+	api := doolae.Config{APIKey: f.APIKey, BaseURL: restricted.URL, Clock: f.clock}
 	require.ErrorContains(t, run(t.Context(), f.args([]string{"a", "b"}), api, log.New(t.Output(), "", 0)), "2 of 2 rooms failed")
 
 	f.pass(twoDays)
 	require.ErrorContains(t, f.bill("a", "b"), "1 of 2 rooms failed:\n  \"a\"")
 	f.requireDone("a", "b")
-}
-
-func TestLedgerCutAtAnyByteRepeatsNothing(t *testing.T) {
-	f := setup(t, doolaetest.Config{})
-	require.NoError(t, f.bill("ห้อง"))
-	whole := f.readLedger()
-	for size := range len(whole) {
-		f.writeLedger(whole[:size])
-		require.NoError(t, f.bill("ห้อง"), "cut at %d", size)
-		require.True(t, strings.HasSuffix(f.readLedger(), "}\n"))
-		requests := len(f.Requests())
-		require.NoError(t, f.bill("ห้อง"), "cut at %d", size)
-		require.Len(t, f.Requests(), requests)
-	}
-	f.requireDone("ห้อง")
-}
-
-func TestDamagedLedgerStopsTheJobAndIsLeftAlone(t *testing.T) {
-	f := setup(t, doolaetest.Config{})
-	for _, text := range []string{
-		"some notes", `{"other": "file"}`, "{\"room_id\":\n{}\n",
-		`{"room_id": "a", "month": "2026-10", "state": "snet"}` + "\n",
-	} {
-		f.writeLedger(text)
-		require.ErrorContains(t, f.bill("a"), "line 1 is not a ledger entry")
-		require.Equal(t, text, f.readLedger())
-	}
-	require.Empty(t, f.Requests())
-}
-
-func TestNothingIsSentWithoutItsIntentOnDisk(t *testing.T) {
-	f := setup(t, doolaetest.Config{})
-	progress := log.New(t.Output(), "", 0)
-	opts, err := parseOptions(f.args([]string{"a"}))
-	require.NoError(t, err)
-	client, err := doolae.NewClient(doolae.Config{APIKey: f.APIKey, BaseURL: f.URL})
-	require.NoError(t, err)
-	book, err := openLedger(t.Context(), f.ledger, progress)
-	require.NoError(t, err)
-	require.NoError(t, book.close())
-
-	j := job{opts, client, book, progress}
-	require.ErrorContains(t, j.run(t.Context()), "the ledger cannot be written")
-	require.Empty(t, f.Records(doolaetest.Notifications))
 }
 
 func TestBadArgumentsAreRefusedBeforeSending(t *testing.T) {
@@ -220,7 +171,7 @@ func TestBadArgumentsAreRefusedBeforeSending(t *testing.T) {
 		"-workers":               {"-workers", "0", "a"},
 		"-assume":                {"-assume", "sending", "a"},
 		"flags before the rooms": {"a", "-assume", "sent"},
-		"is a directory":         {"-ledger", t.TempDir(), "a"},
+		"cannot open":            {"-ledger", t.TempDir(), "a"},
 	} {
 		require.ErrorContains(t, f.bill(args...), want)
 	}

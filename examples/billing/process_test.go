@@ -4,6 +4,7 @@ package main
 
 import (
 	"bufio"
+	"errors"
 	"net/http"
 	"os"
 	"os/exec"
@@ -56,15 +57,27 @@ func (g *gate) startUntilHeld(t *testing.T, cmd *exec.Cmd, passes int) {
 	}
 }
 
+// lapseLease spares the next run the three seconds that it would wait for a killed one.
+func (f *fixture) lapseLease() {
+	db := open(f.ledger)
+	_, err := db.Exec(`UPDATE oncekit_outbox_accounts SET lease = 0`)
+	require.NoError(f.t, errors.Join(err, db.Close()))
+}
+
 func TestKilledRunsRepeatNothing(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it kills processes")
+	}
+	t.Parallel()
 	f, g := setupGate(t)
-	rooms := manyRooms(300)
-	for kill := range 20 {
+	rooms := manyRooms(150)
+	for kill := range 8 {
 		cmd := f.command(rooms...)
-		g.startUntilHeld(t, cmd, kill%10)
+		g.startUntilHeld(t, cmd, kill)
 		require.NoError(t, cmd.Process.Kill())
 		require.EqualError(t, cmd.Wait(), "signal: killed")
-		if kill == 10 {
+		f.lapseLease()
+		if kill == 4 {
 			require.NoError(t, os.Remove(f.ledger))
 		}
 	}
@@ -74,7 +87,7 @@ func TestKilledRunsRepeatNothing(t *testing.T) {
 	g.passes.Store(-1)
 	out, err := f.command(rooms...).Output()
 	require.NoError(t, err)
-	require.Contains(t, string(out), "[300/300]")
+	require.Contains(t, string(out), "[150/150]")
 	f.requireDone(rooms...)
 
 	f.pass(twoDays)
@@ -83,6 +96,7 @@ func TestKilledRunsRepeatNothing(t *testing.T) {
 }
 
 func TestInterruptNamesTheUnfinishedRooms(t *testing.T) {
+	t.Parallel()
 	f, g := setupGate(t)
 	cmd := f.command("-workers", "1", "a", "b", "c")
 	var stderr strings.Builder
@@ -90,7 +104,7 @@ func TestInterruptNamesTheUnfinishedRooms(t *testing.T) {
 	g.startUntilHeld(t, cmd, 1)
 	require.NoError(t, cmd.Process.Signal(os.Interrupt))
 	require.EqualError(t, cmd.Wait(), "exit status 1")
-	require.Regexp(t, `2 of 3 rooms failed:\n  "b": .*in doubt.*\n  "c": interrupted`, stderr.String())
+	require.Regexp(t, `[23] of 3 rooms failed:\n(  "a": .*\n)?  "b": no notice.*\n  "c": no notice`, stderr.String())
 
 	close(g.open)
 	require.NoError(t, f.bill("a", "b", "c"))

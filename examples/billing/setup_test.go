@@ -1,11 +1,10 @@
-//go:build unix
-
 package main
 
 import (
 	"encoding/json"
 	"fmt"
 	"log"
+	"log/slog"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -29,6 +28,8 @@ func TestMain(m *testing.M) {
 		main()
 		return
 	}
+	firstWait = 0
+	slog.SetDefault(slog.New(slog.DiscardHandler))
 	m.Run()
 }
 
@@ -75,23 +76,8 @@ func (f *fixture) writeLedger(text string) {
 	require.NoError(f.t, os.WriteFile(f.ledger, []byte(text), 0o600))
 }
 
-// pass makes d go by, for DOOLAE and for the ledger's entries.
-func (f *fixture) pass(d time.Duration) {
-	f.clock.Advance(d)
-	file, err := os.Open(f.ledger)
-	require.NoError(f.t, err)
-	var aged []byte
-	for lines := json.NewDecoder(file); lines.More(); {
-		var e entry
-		require.NoError(f.t, lines.Decode(&e))
-		e.At = e.At.Add(-d)
-		line, err := json.Marshal(e)
-		require.NoError(f.t, err)
-		aged = fmt.Appendf(aged, "%s\n", line)
-	}
-	require.NoError(f.t, file.Close())
-	f.writeLedger(string(aged))
-}
+// pass makes d go by, for DOOLAE and for a job in this process.
+func (f *fixture) pass(d time.Duration) { f.clock.Advance(d) }
 
 // roomsIn returns the room of each record in a collection.
 func (f *fixture) roomsIn(collection doolaetest.Collection) (rooms []string) {
@@ -114,7 +100,7 @@ func (f *fixture) requireDone(rooms ...string) {
 func (f *fixture) leaveInDoubt(kind doolaetest.FaultKind, room string) {
 	f.t.Helper()
 	f.Inject(doolaetest.Fault{Kind: kind, Path: notifications, Times: -1})
-	require.ErrorIs(f.t, f.bill(room), doolae.ErrOutcomeUnknown)
+	require.ErrorContains(f.t, f.bill(room), "no notice: POST /v1/notifications: 502")
 	f.ClearFaults()
 }
 

@@ -17,9 +17,9 @@ import (
 )
 
 const (
-	// runGrace and onceGrace are how long requests may go on after the end of their context.
-	runGrace, onceGrace = 10 * time.Second, time.Second
-	sweepInterval       = time.Hour
+	// The graces are how long requests may go on after the end of their context.
+	runGrace, drainGrace, onceGrace = 10 * time.Second, 3 * time.Second, time.Second
+	sweepInterval                   = time.Hour
 	// drainPoll is the time between looks at an account that another sender holds.
 	drainPoll = 10 * time.Millisecond
 	// maxReported bounds the errors that Drain returns.
@@ -181,7 +181,7 @@ func (o *Outbox) Drain(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	p := &pass{Outbox: o, grace: onceGrace, finite: true, began: o.now()}
+	p := &pass{Outbox: o, grace: drainGrace, finite: true, began: o.now()}
 	err = p.work(ctx, true)
 	return errors.Join(append(p.failures, listErr, err)...)
 }

@@ -119,7 +119,14 @@ func (r *rig) exec(queries ...string) {
 // column returns the rows of a query of one column.
 func (r *rig) column(query string) (values []string) {
 	r.t.Helper()
-	rows, err := r.db.QueryContext(r.ctx, query)
+	var opts sql.TxOptions
+	if r.database.Postgres { // Where serializable is the default, even a read can fail.
+		opts.Isolation = sql.LevelReadCommitted
+	}
+	tx, err := r.db.BeginTx(r.ctx, &opts)
+	r.NoError(err)
+	defer func() { r.NoError(tx.Rollback()) }()
+	rows, err := tx.QueryContext(r.ctx, query)
 	r.NoError(err)
 	defer func() { r.NoError(rows.Close()) }()
 	for rows.Next() {
