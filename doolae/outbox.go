@@ -6,14 +6,9 @@ import (
 	"fmt"
 	"log/slog"
 
-	"github.com/oncekit/oncekit/internal/db/known"
-	"github.com/oncekit/oncekit/internal/handler"
 	"github.com/oncekit/oncekit/internal/outbox"
 	"github.com/oncekit/oncekit/kit"
 )
-
-// OutboxOptions tunes an [Outbox].
-type OutboxOptions = kit.OutboxOptions
 
 // OutboxConfig configures an [Outbox]. Only DB is required.
 type OutboxConfig struct {
@@ -110,16 +105,3 @@ var (
 	// ErrIDReused is an ID that already names a different request.
 	ErrIDReused = kit.ErrIDReused
 )
-
-// Park wraps an error of OnResult so that its write is parked at once, with no retry.
-func Park(err error) error { return handler.Park(err) }
-
-// RawConn gives fn the driver's connection of the transaction that the ctx of OnResult or Tx
-// came with: a *stdlib.Conn for pgx. The *sql.Tx may not be used inside fn.
-func RawConn[C any](ctx context.Context, fn func(conn C) error) error {
-	return handler.RawConn(ctx, fn)
-}
-
-// Schema returns the SQL that takes the oncekit_ tables of a "postgres" or "sqlite" database
-// from a schema version, 0 for none, to the current one. All three packages share the tables.
-func Schema(database string, from int) (string, error) { return known.Schema(database, from) }

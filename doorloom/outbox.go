@@ -11,7 +11,7 @@ import (
 	"github.com/oncekit/oncekit/kit"
 )
 
-// OutboxOptions tunes an [Outbox].
+// OutboxOptions is [kit.OutboxOptions], which tunes an [Outbox].
 type OutboxOptions = kit.OutboxOptions
 
 // OutboxConfig configures an [Outbox]. Only DB is required.

@@ -91,7 +91,9 @@ func TestRefusedNotificationIsSentOnceAfterAFix(t *testing.T) {
 		require.NoError(t, f.bill("a"))
 		f.requireDone("a")
 
-		require.NoError(t, os.Remove(f.ledger))
+		if wait < 24*time.Hour { // Until then the keys cover a lost ledger.
+			require.NoError(t, os.Remove(f.ledger))
+		}
 		require.NoError(t, f.bill("a"))
 		f.requireDone("a")
 	}

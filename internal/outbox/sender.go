@@ -156,7 +156,7 @@ func judge(e *kit.Error, state transport.KeyState) Verdict {
 	switch {
 	case state == transport.KeyRunning:
 		return Unsettled
-	case state == transport.KeyTaken, aboutAccount && e.Replayed && e.MayHaveRun:
+	case state == transport.KeyTaken, aboutAccount && e.Replayed && e.MayHaveRun && !e.Transient:
 		return Unknowable
 	case aboutAccount && e.Replayed && state != transport.KeyUnknown:
 		return Spent

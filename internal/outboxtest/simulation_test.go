@@ -136,8 +136,8 @@ func (h *history) transact() {
 		fresh = append(fresh, fmt.Sprintf("%s-%c%d/%d-%t", kind, account, h.random.IntN(2)*h.random.IntN(10), len(h.committed)+i, undone))
 	}
 	writes := each(fresh, writeOf)
-	if len(h.committed) > 0 {
-		writes = append(writes, writeOf(h.committed[h.random.IntN(len(h.committed))]))
+	if recent := h.committed[max(len(h.committed)-500, 0):]; len(recent) > 0 { // An older ID may be past the retention.
+		writes = append(writes, writeOf(recent[h.random.IntN(len(recent))]))
 	}
 	if undone {
 		writes = append(writes, doolae.Write{Account: "nobody"})
