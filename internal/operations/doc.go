@@ -23,5 +23,6 @@
 // both hold the one write lock, which no server can take back.
 //
 // One case is left out unless -forget is given, because it loses events: a restore to a time
-// before a handler was first declared, while a replica that lacks that handler is running.
+// before a handler was first declared, under a replica that lacks that handler and has not yet
+// seen the declaration. Nothing can tell that replica that another wants the events.
 package operations

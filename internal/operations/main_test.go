@@ -23,7 +23,7 @@ var (
 	long      = flag.Bool("long", false, "run the long set of histories")
 	firstSeed = flag.Uint64("seed", 1, "the first seed")
 	histories = flag.Uint64("histories", 0, "how many histories to run on each database, in place of the set's own number")
-	forget    = flag.Bool("forget", false, "also restore backups that predate a handler, under replicas that lack it")
+	forget    = flag.Bool("forget", false, "also restore backups that predate a handler, under replicas that may never have seen it")
 	width     = flag.Int("width", 4, "how many histories run side by side on PostgreSQL; each takes about 20 connections")
 )
 
@@ -63,7 +63,7 @@ func each(t *testing.T, count uint64, width int, history func(*testing.T, uint64
 	if *histories > 0 {
 		count = *histories
 	}
-	seen := &tally{counts: map[string]int{}, longest: map[string]time.Duration{}}
+	seen := newTally()
 	var group errgroup.Group
 	group.SetLimit(width)
 	for seed := *firstSeed; seed < *firstSeed+count; seed++ {
@@ -90,6 +90,8 @@ type tally struct {
 	counts  map[string]int
 	longest map[string]time.Duration
 }
+
+func newTally() *tally { return &tally{counts: map[string]int{}, longest: map[string]time.Duration{}} }
 
 func (t *tally) add(what string, n int) {
 	t.mu.Lock()

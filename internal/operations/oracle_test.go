@@ -43,7 +43,7 @@ func (w *world) disturb() { w.locked(func() { w.excuses = append(w.excuses, w.el
 // when the machine is so busy that a timer and a ping, which meet no fault, are late.
 func (w *world) watch() {
 	for last := w.elapsed(); sleep(w.ctx, tick); last = w.elapsed() {
-		if w.db.IsPostgres() && (w.db.admin.PingContext(w.ctx) != nil || w.elapsed()-last > 3*tick) {
+		if w.db.IsPostgres() && (w.db.admin.PingContext(w.ctx) != nil || w.elapsed()-last > 2*tick) {
 			w.disturb()
 		}
 		able := false

@@ -11,6 +11,8 @@ import (
 
 const (
 	day = 24 * time.Hour
+	// maxJumps keeps a history well within the retention, past which a repeat is no longer recognised.
+	maxJumps = 10 * day
 	// The first of the accounts is healthy: its handlers, After and API never misbehave.
 	accounts, healthy = 3, 0
 )
@@ -21,8 +23,10 @@ type plan struct {
 	length time.Duration
 	// work is how long a handler takes. A handlerTimeout of 0 is the default.
 	work, handlerTimeout time.Duration
-	hosts                []hostPlan
-	acts                 []act
+	// jumps adds up the days that pass.
+	jumps time.Duration
+	hosts []hostPlan
+	acts  []act
 }
 
 // hostPlan is a place for one replica at a time. The first host's comes to have every handler.
@@ -164,7 +168,8 @@ func (p *plan) addFault(d dice, k kind) {
 	case k == dbDown:
 		a.lasts = lasts / 2
 	case k == daysPass:
-		a.jump = oneOf(d, 22*time.Hour, 30*time.Hour, 30*time.Hour, 80*time.Hour)
+		a.jump = min(oneOf(d, 22*time.Hour, 30*time.Hour, 30*time.Hour, 80*time.Hour), maxJumps-p.jumps)
+		p.jumps += a.jump
 		p.acts = append(p.acts, act{at: a.at / 2, lasts: a.at/2 + lasts/2, kind: oneOf(d, afterFails, handlerFails, apiFails), account: 2})
 		p.addTraffic(d, a.at*3/4, 2)
 	case slices.Contains(linkFaults, k):
@@ -208,6 +213,17 @@ func (p *plan) addTraffic(d dice, at time.Duration, account int) {
 func (p plan) mixesReleases() bool {
 	return slices.ContainsFunc(p.hosts, func(h hostPlan) bool { return h.release != complete }) ||
 		slices.ContainsFunc(p.acts, func(a act) bool { return (a.kind == deploy || a.kind == crash) && a.release != complete })
+}
+
+// mayForgetAt reports whether a restore at that time may undo the declaration of a handler. It
+// may if every replica has had time to learn of the others, and none starts just afterwards.
+func (p plan) mayForgetAt(at time.Duration) bool {
+	const learning = 5 * time.Second
+	unsettles := func(a act) bool {
+		starts := (a.kind == deploy || a.kind == crash) && (at-a.at).Abs() < learning
+		return starts || a.kind == dbDown || slices.Contains(linkFaults, a.kind)
+	}
+	return *forget || !p.mixesReleases() || (at > learning && !slices.ContainsFunc(p.acts, unsettles))
 }
 
 // spread is how far apart the hosts' clocks are.

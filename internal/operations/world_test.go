@@ -108,7 +108,7 @@ func (w *world) setUp() {
 		w.deploying = append(w.deploying, make(chan struct{}, 1))
 		w.deploy(host, h.release, false)
 	}
-	if w.plan.mixesReleases() && !*forget {
+	if !w.plan.mayForgetAt(w.plan.length) {
 		w.backUp()
 	}
 	w.prompts = nil // These starts competed with other histories' migrations.
@@ -138,7 +138,7 @@ func (w *world) perform(a act) {
 		w.acting.Go(func() { w.deploy(a.host, a.release, a.kind == crash) })
 	case a.kind == snapshot:
 		w.backUp()
-	case a.kind == restore && w.plan.mixesReleases() && !w.saved.upgraded && !*forget:
+	case a.kind == restore && !w.saved.upgraded && !w.plan.mayForgetAt(a.at):
 		w.seen.add("restores left out, which would forget a handler", 1)
 		return
 	case a.kind == restore:

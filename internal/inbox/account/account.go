@@ -37,6 +37,7 @@ type Account struct {
 	Forgotten atomic.Int64
 
 	set    *Set
+	peers  *peers
 	bound  atomic.Pointer[bound]
 	paused atomic.Int64
 }

@@ -73,8 +73,12 @@ func (s *Set) Add(ctx context.Context, name string, bind Bind) error {
 	s.mu.Lock()
 	a := s.byName[name]
 	if a == nil || a.ID != row.ID {
+		known := &peers{missed: map[string]time.Time{}}
+		if a != nil { // The database has lost the account, but its replicas are the same.
+			known = a.peers
+		}
 		s.remove(a)
-		a = &Account{Settings: s.Settings, set: s, ID: row.ID, Name: name, Log: s.Log.With("account", name), Swept: row.Swept}
+		a = &Account{Settings: s.Settings, set: s, peers: known, ID: row.ID, Name: name, Log: s.Log.With("account", name), Swept: row.Swept}
 		a.SignatureLog = rate.Sometimes{Interval: LogInterval}
 	}
 	a.rebind(bind)
@@ -127,8 +131,22 @@ func (s *Set) Restore(ctx context.Context, a *Account) error {
 	return nil
 }
 
-// Declare keeps this replica's handlers on record, and notices the accounts that are gone.
+// Declare keeps this replica's handlers on record, takes note of the others', and notices the accounts that are gone.
 func (s *Set) Declare(ctx context.Context) error {
+	if err := s.declare(ctx); err != nil {
+		return err
+	}
+	conditions, err := s.Store.Conditions(ctx, s.IDs(), s.Handlers)
+	if err != nil {
+		return err
+	}
+	for _, a := range s.All() {
+		a.Elsewhere(conditions[a.ID].Elsewhere)
+	}
+	return nil
+}
+
+func (s *Set) declare(ctx context.Context) error {
 	written, err := s.Store.Declare(ctx, s.IDs(), s.Handlers)
 	if err != nil || len(written) == 0 {
 		return err

@@ -88,11 +88,32 @@ type Conditions struct {
 func (s *Store) Claim(ctx context.Context, c Claim) (rows []Row, conditions map[int64]Conditions, err error) {
 	ctx, cancel := s.Promptly(ctx)
 	defer cancel()
+	err = db.InTx(ctx, s, db.ForBookkeeping, func(tx *db.Tx) error {
+		rows, err = s.dialect.Claim(tx.Session, c)
+		if err != nil || len(rows) == 0 {
+			return err
+		}
+		conditions, err = s.conditions(tx.Session, db.Column(c.Wants, func(w *Want) int64 { return w.Account }), c.Handlers)
+		return err
+	})
+	return rows, conditions, err
+}
+
+// Conditions returns the accounts' conditions for a replica that has these handlers.
+func (s *Store) Conditions(ctx context.Context, accounts []int64, handlers []string) (conditions map[int64]Conditions, err error) {
+	err = s.Peek(ctx, func(q db.Session) error {
+		conditions, err = s.conditions(q, accounts, handlers)
+		return err
+	})
+	return conditions, err
+}
+
+func (s *Store) conditions(q db.Session, accounts []int64, handlers []string) (map[int64]Conditions, error) {
 	type declared struct {
 		account, paused int64
 		name            string
 	}
-	conditions = map[int64]Conditions{}
+	conditions := map[int64]Conditions{}
 	note := func(d declared) bool {
 		c := conditions[d.account]
 		if d.name != "" {
@@ -102,15 +123,7 @@ func (s *Store) Claim(ctx context.Context, c Claim) (rows []Row, conditions map[
 		conditions[d.account] = c
 		return true
 	}
-	err = db.InTx(ctx, s, db.ForBookkeeping, func(tx *db.Tx) error {
-		rows, err = s.dialect.Claim(tx.Session, c)
-		if err != nil || len(rows) == 0 {
-			return err
-		}
-		return db.Each(tx.Session, func(d *declared) []any { return []any{&d.account, &d.name, &d.paused} }, note,
-			s.sql.Declared, db.Column(c.Wants, func(w *Want) int64 { return w.Account }), c.Handlers)
-	})
-	return rows, conditions, err
+	return conditions, db.Each(q, func(d *declared) []any { return []any{&d.account, &d.name, &d.paused} }, note, s.sql.Declared, accounts, handlers)
 }
 
 // Busy reports whether the accounts have a row that t may claim, or if claimed is set one that anybody has.

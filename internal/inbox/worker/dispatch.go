@@ -178,7 +178,7 @@ func (e *engine) admit(rows []store.Row, conditions map[int64]store.Conditions) 
 	jobs, now := make([]*job, len(rows)), time.Now()
 	e.mu.Lock()
 	for i, row := range rows {
-		jobs[i] = &job{Row: row, claimed: now, elsewhere: conditions[row.Account].Elsewhere}
+		jobs[i] = &job{Row: row, claimed: now}
 		jobs[i].alone = e.TxPerEvent || row.Attempts > 0 || row.Crashes >= store.SuspectCrashes
 		e.hold(jobs[i])
 	}
@@ -192,6 +192,7 @@ func (e *engine) admit(rows []store.Row, conditions map[int64]store.Conditions) 
 			continue
 		}
 		j.account.PauseUntil(conditions[j.Account].Paused)
+		j.elsewhere = j.account.Elsewhere(conditions[j.Account].Elsewhere)
 		if j.Crashes > 0 {
 			e.takeoverLog.Do(func() { j.account.Log.Warn("taking over events from a replica that has died or stalled") })
 		}

@@ -1,0 +1,31 @@
+package operations
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/oncekit/oncekit/internal/testdb"
+)
+
+func TestRestoreToBeforeADeployLeavesEventsToTheNewerReplica(t *testing.T) {
+	const restored = 8500 * time.Millisecond // between two declarations
+	toOlder := []change{{kind: 0, host: 1, copies: 1}, {kind: 2, host: 1, copies: 1}, {kind: 5, host: 1, copies: 1}}
+	for _, vendor := range []string{"doorloom", "birp"} {
+		for name, backups := range map[string][]act{"with the accounts": {{kind: snapshot}}, "without them": nil} {
+			t.Run(vendor+" "+name, func(t *testing.T) {
+				synctest.Test(t, func(t *testing.T) {
+					seen := newTally()
+					play(t, testdb.SQLite(t), plan{vendor: vendor, length: 10 * time.Second, hosts: make([]hostPlan, 2), acts: append(backups,
+						act{at: time.Second, kind: deploy, release: complete},
+						act{at: restored, kind: restore},
+						act{at: restored + tick, kind: traffic, changes: toOlder},
+					)}, seen)
+					require.Equal(t, 1, seen.counts[string(restore)])
+				})
+			})
+		}
+	}
+}
