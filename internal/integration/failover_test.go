@@ -69,7 +69,10 @@ func TestEventsApplyOnceAfterALaggingStandbyIsPromoted(t *testing.T) {
 	require.Equal(t, []string{"true"}, w.column(`SELECT pg_promote()`))
 	network.leadTo(standby.Database)
 	network.cut()
-	b.add("newest") // It must not be given the id of the account that was lost.
+	eventually(t, nil, func() error { // It must not be given the id of the account that was lost.
+		_, err := b.Add(t.Context(), doorloom.Account{Name: "newest", Secrets: []string{secret}, NoCatchUp: true})
+		return err
+	})
 	b.resend("broken", 2)
 	b.resend("newest", 1)
 	b.resend("recent", 1)

@@ -40,8 +40,8 @@ func (s *tenants) replica() *doorloom.Receiver {
 	}})
 }
 
-func (s *tenants) post(r *doorloom.Receiver, account string, n int) int {
-	return s.w.post(r.Handler(account), bookingOf(account, n))
+func (s *tenants) post(r *doorloom.Receiver, account string) int {
+	return s.w.post(r.Handler(account), bookingOf(account, 1))
 }
 
 func TestTenantThatIsAddedRotatedOrDroppedInTheUsersTableIsFollowed(t *testing.T) {
@@ -50,10 +50,10 @@ func TestTenantThatIsAddedRotatedOrDroppedInTheUsersTableIsFollowed(t *testing.T
 		table := &tenants{w: w}
 		w.exec(`INSERT INTO held VALUES ('rotated', 'old'), ('dropped', '` + secret + `'), ('unusable', '')`)
 		taker := table.replica()
-		require.Equal(t, http.StatusOK, table.post(taker, "dropped", 1))
+		require.Equal(t, http.StatusOK, table.post(taker, "dropped"))
 		w.exec(`UPDATE held SET value = '` + secret + `' WHERE name = 'rotated'; UPDATE held SET name = 'added' WHERE name = 'dropped'`)
-		require.Equal(t, http.StatusOK, table.post(taker, "rotated", 1))
-		require.Equal(t, http.StatusOK, table.post(taker, "added", 1))
+		require.Equal(t, http.StatusOK, table.post(taker, "rotated"))
+		require.Equal(t, http.StatusOK, table.post(taker, "added"))
 
 		w.run(table.replica())
 		eventually(t, []string{"added-1", "rotated-1"}, w.effects)
@@ -73,7 +73,7 @@ func TestUnknownNamesShareQueriesAndAListThatFailsRemovesNobody(t *testing.T) {
 	strangers := func(status int) {
 		var senders sync.WaitGroup
 		for n := range 200 {
-			senders.Go(func() { assert.Equal(t, status, table.post(r, fmt.Sprint("stranger", n), 1)) })
+			senders.Go(func() { assert.Equal(t, status, table.post(r, fmt.Sprint("stranger", n))) })
 		}
 		senders.Wait()
 	}
@@ -82,7 +82,7 @@ func TestUnknownNamesShareQueriesAndAListThatFailsRemovesNobody(t *testing.T) {
 	strangers(http.StatusServiceUnavailable)
 	require.LessOrEqual(t, float64(table.queries.Load()), 1+time.Since(began).Seconds())
 
-	require.Equal(t, http.StatusOK, table.post(r, "known", 1))
+	require.Equal(t, http.StatusOK, table.post(r, "known"))
 	require.ErrorIs(t, r.RunOnce(t.Context()), errBroken)
 	require.Equal(t, []string{"known-1"}, w.effects())
 }

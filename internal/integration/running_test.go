@@ -39,11 +39,15 @@ func brisk() kit.ReceiverOptions {
 func within[T any](t *testing.T, promised time.Duration, what string, want T, got func() T) {
 	t.Helper()
 	began := time.Now()
-	for !assert.ObjectsAreEqual(want, got()) && time.Since(began) < sized(max(patience, promised), promised) {
+	for !assert.ObjectsAreEqual(want, got()) && time.Since(began) < promised+patience {
 		time.Sleep(10 * time.Millisecond)
 	}
+	took := time.Since(began).Round(time.Millisecond)
 	require.Equal(t, want, got(), what)
-	t.Logf("%s: %s", what, time.Since(began).Round(time.Millisecond))
+	t.Logf("%s: %s", what, took)
+	if *fullSize {
+		assert.Less(t, took, promised, what)
+	}
 }
 
 // bookingOf is like booking, but its id names its account.

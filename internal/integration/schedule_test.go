@@ -176,7 +176,7 @@ func TestReplicasWhoseClocksDisagreeRunEachAfterOnce(t *testing.T) {
 				w.run(slow)
 				stop := w.run(fast)
 				want := inOrder(slow.flood("a", 1, half), fast.flood("a", half+1, 2*half))
-				w.awaitBacklog(slow, backlog{})
+				within(t, time.Minute, "every After", backlog{}, func() backlog { return w.backlog(slow) })
 				stop()
 				want = inOrder(want, fast.flood("a", 2*half+1, 2*half+5)) // They are received in the other's future.
 				w.awaitBacklog(slow, backlog{})
