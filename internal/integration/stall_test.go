@@ -167,7 +167,7 @@ func TestReadsThatHangHoldUpNoEventThatNeedsNone(t *testing.T) {
 		w.run(s)
 		api.awaitWaiting(t, 8)
 		s.deliver(change("last", "product.updated", "p1", 1))
-		within(t, 5*time.Second, "a product", map[string]string{"product/p1": "1"}, w.held)
+		within(t, patience, "a product of the same account", map[string]string{"product/p1": "1"}, w.held)
 	})
 }
 
