@@ -11,8 +11,12 @@ import (
 // outbox implements [store.Store]. This file has its accounts and its intake.
 type outbox struct{ *Dialect }
 
-// Outbox returns the outbox's operations.
-func (d *Dialect) Outbox() store.Store { return outbox{d} }
+// Outbox returns the outbox's operations. It asks for insertWrite to be prepared, since a
+// process that only queues may begin no transaction of its own after its first write.
+func (d *Dialect) Outbox() store.Store {
+	d.statements.get(insertWrite)
+	return outbox{d}
+}
 
 func (outbox) Now(db.Session) (int64, error) { return Now(), nil }
 
@@ -68,12 +72,14 @@ func (outbox) Protect(_ db.Session, fn func() error) error { return fn() }
 // restored copy never gives one out again.
 const nextWriteID = `max(coalesce((SELECT max(id) FROM oncekit_outbox), 0) + 1, ?14)`
 
-// Insert ignores a write whose Ref is taken, and one whose account is gone and so NULL.
+// insertWrite ignores a write whose Ref is taken, and one whose account is gone and so NULL.
+const insertWrite = `INSERT OR IGNORE INTO oncekit_outbox
+		(account, ref, lane, trace, type, path, if_match, subject, body, digest, refusals, wants_result, created, id, stage, place)
+	VALUES ((SELECT id FROM oncekit_outbox_accounts WHERE id = ?1 AND NOT erasing), ?2, ?3, ?4, ?5, ?6, ?7, ?8, coalesce(?9, x''),
+		?10, ?11, ?12, ?13, ` + nextWriteID + `, iif(?3 = '', 'ready', 'review'), iif(?3 = '', NULL, ` + nextWriteID + `))`
+
 func (outbox) Insert(s db.Session, e *store.Entry) (bool, error) {
-	return s.Changed(`INSERT OR IGNORE INTO oncekit_outbox
-			(account, ref, lane, trace, type, path, if_match, subject, body, digest, refusals, wants_result, created, id, stage, place)
-		VALUES ((SELECT id FROM oncekit_outbox_accounts WHERE id = ?1 AND NOT erasing), ?2, ?3, ?4, ?5, ?6, ?7, ?8, coalesce(?9, x''),
-			?10, ?11, ?12, ?13, `+nextWriteID+`, iif(?3 = '', 'ready', 'review'), iif(?3 = '', NULL, `+nextWriteID+`))`, append(e.Args(), Now())...)
+	return s.Changed(insertWrite, append(e.Args(), Now())...)
 }
 
 func (outbox) Current(s db.Session, account int64, ref string) (store.Write, bool, error) {
