@@ -2,12 +2,9 @@ package main
 
 import (
 	"context"
-	"database/sql"
 	"errors"
-	"log/slog"
-	"sync/atomic"
 
-	"github.com/oncekit/oncekit/doorloom"
+	"github.com/oncekit/oncekit/internal/inbox/store"
 	"github.com/oncekit/oncekit/kit"
 )
 
@@ -29,28 +26,19 @@ func retryEach(ctx context.Context, op kit.Operator, ids []int64) error {
 	return inParallel(ctx, 1, len(ids), func(ctx context.Context, i int) error { return op.Retry(ctx, ids[i]) })
 }
 
-// retrying parks n events, mends their handler, and times retry. Each must then be applied once.
+// retrying parks n events and times retry. Each must then be applied once.
 func retrying(retry func(ctx context.Context, op kit.Operator, ids []int64) error) trial {
 	return func(ctx context.Context, d *database, n int) (sample, error) {
-		var mended atomic.Bool
-		errBroken := errors.New("the handler is broken")
-		app, err := newDoorloomApp(ctx, d, func(cfg *doorloom.ReceiverConfig) {
-			save := cfg.OnAvailability
-			cfg.Logger = slog.New(slog.DiscardHandler)
-			cfg.OnAvailability = func(ctx context.Context, tx *sql.Tx, e doorloom.AvailabilityChanged) error {
-				if !mended.Load() {
-					return doorloom.Park(errBroken)
-				}
-				return save(ctx, tx, e)
-			}
-		})
+		app, err := newDoorloomApp(ctx, d)
 		if err != nil {
 			return nil, err
 		}
 		if err := app.fill(ctx, d, small, n); err != nil {
 			return nil, err
 		}
-		if err := app.runner.Drain(ctx); err != nil && !errors.Is(err, errBroken) {
+		// A handler that failed for each would take far longer than the row itself.
+		if _, err := d.ExecContext(ctx, `UPDATE oncekit_queue SET state = $1, due = $2, attempts = 1, reason = $3, cause = $3`,
+			int64(store.Parked), int64(store.Never), "the handler is broken"); err != nil {
 			return nil, err
 		}
 		var ids []int64
@@ -63,7 +51,6 @@ func retrying(retry func(ctx context.Context, op kit.Operator, ids []int64) erro
 		if err := expect("parked events", len(ids), n); err != nil {
 			return nil, err
 		}
-		mended.Store(true)
 		got, err := timed(ctx, n, func(ctx context.Context) error { return retry(ctx, app.runner, ids) })
 		if err != nil {
 			return nil, err
