@@ -57,6 +57,9 @@ func TestStoredDataOfEveryReleaseOpensAndGoesOnWorking(t *testing.T) {
 				resumeDoorloom(t, w)
 				w.exec(`DELETE FROM effects; DELETE FROM held`)
 				resumeBIRP(t, w)
+				if filepath.Base(version) != "v1" {
+					resumeVersion2(t, w)
+				}
 			})
 		})
 	}
