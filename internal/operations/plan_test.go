@@ -126,9 +126,7 @@ func newPlan(seed uint64, length time.Duration) plan {
 		vendor: []string{"doorloom", "birp"}[seed%2], length: length,
 		work: oneOf(d, 0, 2*time.Millisecond, 20*time.Millisecond), handlerTimeout: min(length/4, 2*time.Second),
 	}
-	if d.IntN(8) == 0 && length >= 10*time.Second {
-		p.handlerTimeout = 0
-	}
+	patient := d.IntN(8) == 0
 	skew := oneOf(d, 0, 10*time.Second, 10*time.Minute, 4*time.Hour)
 	for range 2 + d.IntN(2) {
 		p.hosts = append(p.hosts, hostPlan{d.upTo(2*skew) - skew, d.release()})
@@ -144,6 +142,10 @@ func newPlan(seed uint64, length time.Duration) plan {
 	}
 	for range 8 {
 		p.addTraffic(d, d.upTo(length), -1)
+	}
+	hangs := slices.ContainsFunc(p.acts, func(a act) bool { return a.kind == handlerHangs || a.kind == handlerIgnoresCtx })
+	if length >= 10*time.Second && (patient || !hangs) { // A short time-out would hide what waits behind a hang.
+		p.handlerTimeout = 0
 	}
 	slices.SortStableFunc(p.acts, func(a, b act) int { return cmp.Compare(a.at, b.at) })
 	return p
