@@ -102,7 +102,7 @@ func TestRefusedNotificationIsSentOnceAfterAFix(t *testing.T) {
 func TestDoubtIsSettledUnderItsOwnKeyAfterEarlierKeysExpire(t *testing.T) {
 	f := refuseNotification(t, "a", 1)
 	f.pass(20 * time.Hour)
-	f.leaveInDoubt(doolaetest.ServerErrorAfterCommit, "a")
+	f.leaveInDoubt(doolaetest.ServerErrorAfterCommit)
 	f.requireDone("a")
 
 	f.pass(10 * time.Hour)
@@ -114,9 +114,9 @@ func TestOldDoubtWaitsForTheOperator(t *testing.T) {
 	for assume, kind := range map[string]doolaetest.FaultKind{"sent": doolaetest.ServerErrorAfterCommit, "unsent": doolaetest.ServerError} {
 		t.Run(assume, func(t *testing.T) {
 			f := setup(t, doolaetest.Config{})
-			f.leaveInDoubt(kind, "a")
+			f.leaveInDoubt(kind)
 			f.pass(15 * time.Hour)
-			f.leaveInDoubt(kind, "a") // It does not renew the key's day.
+			f.leaveInDoubt(kind) // It does not renew the key's day.
 			f.pass(15 * time.Hour)
 			before := f.Records(doolaetest.Notifications)
 
@@ -151,7 +151,7 @@ func TestBadKeyOrOutageLeavesNothingInDoubt(t *testing.T) {
 
 func TestKeyThatMayNotNotifyAddsNoDoubtAndClearsNone(t *testing.T) {
 	f := setup(t, doolaetest.Config{})
-	f.leaveInDoubt(doolaetest.ServerErrorAfterCommit, "a")
+	f.leaveInDoubt(doolaetest.ServerErrorAfterCommit)
 	mux := http.NewServeMux()
 	mux.Handle("/", f)
 	mux.HandleFunc(notifications, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusForbidden) })

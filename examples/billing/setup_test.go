@@ -96,11 +96,11 @@ func (f *fixture) requireDone(rooms ...string) {
 	require.ElementsMatch(f.t, rooms, f.roomsIn(doolaetest.Notifications), "notifications")
 }
 
-// leaveInDoubt runs a room whose notification meets this fault on every attempt.
-func (f *fixture) leaveInDoubt(kind doolaetest.FaultKind, room string) {
+// leaveInDoubt runs room a, whose notification meets this fault on every attempt.
+func (f *fixture) leaveInDoubt(kind doolaetest.FaultKind) {
 	f.t.Helper()
 	f.Inject(doolaetest.Fault{Kind: kind, Path: notifications, Times: -1})
-	require.ErrorContains(f.t, f.bill(room), "no notice: POST /v1/notifications: 502")
+	require.ErrorContains(f.t, f.bill("a"), "no notice: POST /v1/notifications: 502")
 	f.ClearFaults()
 }
 

@@ -194,7 +194,7 @@ func (o *Outbox) Erase(ctx context.Context, name string) error {
 		return o.store.StartErasing(s, id)
 	})
 	if err == nil && id != 0 {
-		_, err = o.inPages(ctx, func(s db.Session) (int64, error) { return o.store.EraseSome(s, id, page) })
+		err = o.inPages(ctx, func(s db.Session) (int64, error) { return o.store.EraseSome(s, id, page) })
 	}
 	if err == nil && id != 0 {
 		err = o.db.Write(ctx, func(s db.Session) error { return o.deleteAccount(s, id) })

@@ -146,17 +146,14 @@ func (o *Outbox) warnDatabase(ctx context.Context, err error) {
 }
 
 // inPages runs change, each time in a transaction of its own, until it does less than a page.
-func (o *Outbox) inPages(ctx context.Context, change func(db.Session) (int64, error)) (total int64, err error) {
-	for changed := int64(page); changed >= page; total += changed {
-		err = o.db.Write(ctx, func(s db.Session) error {
+func (o *Outbox) inPages(ctx context.Context, change func(db.Session) (int64, error)) (err error) {
+	for changed := int64(page); changed >= page && err == nil; {
+		err = o.db.Write(ctx, func(s db.Session) (err error) {
 			changed, err = change(s)
 			return err
 		})
-		if err != nil {
-			return total, err
-		}
 	}
-	return total, nil
+	return err
 }
 
 func signal(c chan<- struct{}) {

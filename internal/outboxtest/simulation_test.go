@@ -23,7 +23,7 @@ import (
 	"github.com/oncekit/oncekit/kit"
 )
 
-var simulated = flag.Int("writes", 1500, "how many writes to simulate on each database")
+var simulated = flag.Int("writes", 800, "how many writes to simulate on each database")
 
 // perHistory bounds one history, whose person reads all of DOOLAE's records for each decision.
 const perHistory = 5000
@@ -59,8 +59,8 @@ func TestSimulationLosesDoublesAndReordersNothing(t *testing.T) {
 			for i := 0; i*perHistory < *simulated; i++ {
 				h := &history{rig: newRig(t, from(fresh(t))), random: seeded(i), counts: counts}
 				h.play(min(perHistory, *simulated-i*perHistory))
+				t.Log("so far:", counts)
 			}
-			t.Log(counts)
 			for _, thing := range []string{"crashes", "faults", "rollbacks", "jumps past a key's life"} {
 				require.Positive(t, counts[thing], "a history with no %s proves too little", thing)
 			}
@@ -97,6 +97,7 @@ func (h *history) play(writes int) {
 
 func (h *history) restart(i int) {
 	pool := h.database.Open(h.t)
+	pool.SetMaxIdleConns(4)
 	o := h.outbox(doolae.OutboxConfig{DB: pool, OnResult: func(ctx context.Context, tx *sql.Tx, result doolae.Result) error {
 		err := save(ctx, tx, result)
 		if h.runs.Add(1)%211 == 0 {

@@ -102,7 +102,7 @@ func (w *Write) Fields() []any {
 	}
 }
 
-// WholeColumns, and then the Subject's value, are those that [Write.WholeFields] scans.
+// WholeColumns are those that [Write.WholeFields] scans, before the Subject's value.
 const WholeColumns = Columns + `, w.path, w.if_match, w.subject, w.body, w.reply`
 
 // WholeFields gives the places for [WholeColumns] and Known.
