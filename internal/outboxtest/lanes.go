@@ -17,7 +17,7 @@ import (
 var laneTests = []func(*rig){
 	laneGoesInCommitOrder, crossedLanesNeitherDeadlockNorFailToSerialize, replicasKeepLanesInOrderAndWithinTheLimit,
 	writeInDoubtHoldsOnlyItsLane, refusalLetsItsLaneGoOn, frozenReplicaLosesTheAccountAndDoublesNothing,
-	failoverToALaggingStandbySendsNothingTwice, longBlockedLaneHidesNoOther,
+	failoverToALaggingStandbySendsNothingTwice, longBlockedLaneHidesNoOther, replicaThatHasLostItsLeaseSendsNoMore,
 }
 
 func laneGoesInCommitOrder(r *rig) {
@@ -177,4 +177,20 @@ func longBlockedLaneHidesNoOther(r *rig) {
 	r.NoError(o.Drain(r.ctx))
 	r.Equal(ids("free", 3), r.notified())
 	r.EqualValues(1100, r.stats(o).Pending)
+}
+
+func replicaThatHasLostItsLeaseSendsNoMore(r *rig) {
+	o := r.outbox(doolae.OutboxConfig{Options: doolae.OutboxOptions{Concurrency: 1}})
+	r.queue(o, notices(ids("n", 3), "")...)
+	held, release := r.holdReplies("/")
+	ended := make(chan error)
+	go func() { ended <- o.RunOnce(r.ctx) }()
+	r.await(held)
+	r.NoError(o.Tx(r.ctx, func(ctx context.Context, tx *sql.Tx) error {
+		_, err := tx.ExecContext(ctx, `UPDATE oncekit_outbox_accounts SET owner = 2, lease = 2 * lease`)
+		return err
+	}))
+	release()
+	r.NoError(<-ended)
+	r.Len(r.fake.Requests(), 1)
 }

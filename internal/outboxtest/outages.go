@@ -15,7 +15,7 @@ var outageTests = []func(*rig){
 	twoDaysOfRefusedConnectionsNeedNobody, twoDaysOfBadGatewaysLeaveFewInDoubt, billsNeedNobodyAfterTwoDaysOfBadGateways,
 	successorKeyIsRememberedAndHasItsOwnDay, oneAccountsOutageDelaysNoOther, retryAfterHoldsTheAccountOnEveryReplica,
 	revokedKeyFailsNothing, writeThatAlwaysFailsHoldsUpNoOther, keyInProgressIsWaitedOut, keyIsTrustedFor23Hours,
-	keyThatAnotherRequestUsedNeedsAPerson, existsIsASuccessOnlyAfterTheKeyHasExpired,
+	keyThatAnotherRequestUsedNeedsAPerson, existsIsASuccessOnlyAfterTheKeyHasExpired, replicasThatDieInAnOutageLeaveFewInDoubt,
 }
 
 // endure lets two days go by, with a replica that starts afresh every four hours.
@@ -214,4 +214,25 @@ func existsIsASuccessOnlyAfterTheKeyHasExpired(r *rig) {
 	r.ErrorIs(results[1].Err, doolae.ErrResourceExists)
 	r.ErrorIs(results[1].Err, doolae.ErrNoWork)
 	r.False(results[1].Existed)
+}
+
+// Each replica dies before it can record that DOOLAE is failing.
+func replicasThatDieInAnOutageLeaveFewInDoubt(r *rig) {
+	o := r.plain()
+	r.queue(o, notices(ids("n", 100), "")...)
+	r.fake.Inject(doolaetest.Fault{Kind: doolaetest.ServerErrorAfterCommit, Times: -1})
+	for range 6 {
+		pool := r.database.Open(r.t)
+		die := func(*http.Request) { _ = pool.Close() }
+		r.onReply.Store(&die)
+		_ = r.outbox(doolae.OutboxConfig{DB: pool}).RunOnce(r.ctx)
+		r.lapseLeases(o)
+		r.clock.Advance(24 * time.Hour)
+	}
+	r.onReply.Store(nil)
+	r.fake.ClearFaults()
+	r.settle(o)
+
+	r.Equal(ids("n", 100), sorted(r.notified()))
+	r.LessOrEqual(r.stats(o).InDoubt, int64(16))
 }

@@ -16,7 +16,7 @@ import (
 var resultTests = []func(*rig){
 	failingOnResultSendsNothingAgainAndParksAfterThreeDays, maxAttemptsAndParkAreObeyed, onResultThatEndsItsTransactionDoublesNothing,
 	accountsNeverShareATransaction, resultIsLeftForAReplicaThatHasOnResult, onResultCanQueueACorrection,
-	hangingOnResultDelaysNoOtherLane,
+	hangingOnResultDelaysNoOtherLane, resultThatAnotherReplicaHasEndedIsNotRunAgain,
 }
 
 // failingFor returns an OnResult that saves, and then runs fail for one ID.
@@ -166,4 +166,20 @@ func hangingOnResultDelaysNoOtherLane(r *rig) {
 	r.await(entered)
 	r.queue(o, notices(ids("n", 5), "b")...)
 	r.eventually(func() bool { return len(r.results()) == 5 })
+}
+
+func resultThatAnotherReplicaHasEndedIsNotRunAgain(r *rig) {
+	failing := r.outbox(doolae.OutboxConfig{OnResult: func(context.Context, *sql.Tx, doolae.Result) error { return errors.New("not yet") }})
+	for _, id := range []string{"first", "second"} { // Once they have failed, each has a transaction of its own.
+		r.queue(failing, notice(id, ""))
+		r.Error(failing.Drain(r.ctx))
+	}
+	cfg := failingFor("first", func(ctx context.Context, tx *sql.Tx) error { // By now this replica has read both.
+		_, err := tx.ExecContext(ctx, `UPDATE oncekit_outbox SET stage = 'done', state = 'sent', finished = 1 WHERE ref = 'second'`)
+		return err
+	})
+	cfg.DB = r.database.Open(r.t)
+	cfg.DB.SetMaxOpenConns(2) // It leaves room for one OnResult at a time.
+	r.NoError(r.outbox(cfg).Drain(r.ctx))
+	r.Equal([]string{"first sent"}, r.results())
 }
