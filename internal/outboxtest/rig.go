@@ -46,9 +46,7 @@ type rig struct {
 }
 
 func newRig(t *testing.T, d Database) *rig {
-	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Minute)
-	t.Cleanup(cancel)
-	r := &rig{Assertions: require.New(t), t: t, ctx: ctx, database: d, db: d.Open(t), clock: doolaetest.NewClock(time.Now())}
+	r := &rig{Assertions: require.New(t), t: t, ctx: t.Context(), database: d, db: d.Open(t), clock: doolaetest.NewClock(time.Now())}
 	r.fake = doolaetest.NewServer(doolaetest.Config{Clock: r.clock, OtherAPIKeys: []string{otherKey}, OnReply: r.replying})
 	t.Cleanup(r.fake.Close)
 	transport := &http.Transport{MaxIdleConnsPerHost: 64, DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
