@@ -34,8 +34,13 @@ func (e *engine) clearIfPointless(j *job) error {
 	if undecodable != nil || !ok {
 		return nil // It stays parked, with its reason.
 	}
+	conditions, err := e.Store.Conditions(e.working, []int64{j.Account}, e.Handlers)
+	if err != nil {
+		return err
+	}
+	elsewhere := j.account.Elsewhere(conditions[j.Account].Elsewhere)
 	marks, err := j.account.Marks(e.working, j.keys)
-	if err != nil || !task.Pointless(account.Txn{Marks: marks, Changed: map[string]bool{}}) {
+	if err != nil || !task.Pointless(account.Txn{Marks: marks, Changed: map[string]bool{}, Elsewhere: elsewhere}) {
 		return err
 	}
 	filter := store.Filter{Accounts: []int64{j.Account}, Filter: kit.Filter{ID: j.ID, State: kit.StateParked}}
