@@ -86,6 +86,12 @@ const (
 // Transient reports whether the same statement may succeed later.
 func (c Class) Transient() bool { return c >= Contended }
 
+// CutShort reports a statement that its context ended. PostgreSQL's drivers may then close the
+// connection, and SQLite may roll the transaction back.
+func CutShort(err error) bool {
+	return errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled)
+}
+
 // ErrNotOwner means that another process has taken over, or finished, what was claimed.
 var ErrNotOwner = errors.New("another process has taken over")
 

@@ -212,7 +212,7 @@ func (t *transaction) runItem(ctx context.Context, s db.Session, i int) (err err
 		if ending != db.NotEnded {
 			err = EndedError{err}
 		}
-		if cutShort(lost) { // That deadline was not the handler's.
+		if db.CutShort(lost) { // That deadline was not the handler's.
 			lost = errors.New("the database did not answer")
 		}
 		err = cmp.Or(err, lost)

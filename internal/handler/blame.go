@@ -1,7 +1,6 @@
 package handler
 
 import (
-	"context"
 	"errors"
 	"time"
 
@@ -128,15 +127,10 @@ func Blame(f Failure) Verdict {
 		return Outage
 	case errors.Is(f.Err, errTimedOut):
 		return Attempt
-	case f.Disconnected && (f.Outages >= maxDisconnects || cutShort(f.Err)):
+	case f.Disconnected && (f.Outages >= maxDisconnects || db.CutShort(f.Err)):
 		return Attempt
 	case f.Disconnected, f.Class.Transient(), IsOutage(f.Err):
 		return Outage
 	}
 	return Attempt
-}
-
-// cutShort reports a statement that its context ended, for which pgx closes the connection.
-func cutShort(err error) bool {
-	return errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled)
 }

@@ -36,6 +36,11 @@ var mishaps = map[string]bookingHandler{
 		<-ctx.Done()
 		return ctx.Err()
 	},
+	// SQLite rolls the transaction back when a write is interrupted.
+	"write that times out": func(ctx context.Context, tx *sql.Tx, _ doorloom.BookingChanged) error {
+		_, err := tx.ExecContext(ctx, `INSERT INTO fragile WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i FROM n) SELECT i FROM n WHERE i = 0`)
+		return err
+	},
 	"deferred constraint": func(ctx context.Context, tx *sql.Tx, _ doorloom.BookingChanged) error {
 		_, err := tx.ExecContext(ctx, `INSERT INTO child VALUES ('no such parent')`)
 		return err
@@ -105,9 +110,9 @@ func TestEventThatAlwaysFailsIsParkedAndBlocksNothing(t *testing.T) {
 				b.deliver(booking(6, 3, 2))
 				times.Store(0)
 				w.drain(b)
-				require.NoError(t, b.Retry(t.Context(), parked[0].ID))
+				require.ErrorIs(t, b.Retry(t.Context(), parked[0].ID), doorloom.ErrNotParked, "the later one has cleared it")
 				w.drain(b)
-				require.Equal(t, "2", w.held()["a/3"], "the retried event must not undo the later one")
+				require.Equal(t, "2", w.held()["a/3"], "the parked event must not undo the later one")
 				require.Equal(t, []string{"e1", "e2", "e4", "e5", "e6"}, w.effects())
 				require.Empty(t, w.parked(b))
 			})

@@ -19,13 +19,12 @@ var framingHeaders = []string{
 
 // Options are the settings of one call.
 type Options struct {
-	key         string
-	ownKey      bool
-	header      http.Header
-	response    *kit.Response
-	maxAttempts int
-	single      bool
-	keyState    *KeyState
+	key      string
+	ownKey   bool
+	header   http.Header
+	response *kit.Response
+	single   bool
+	keyState *KeyState
 }
 
 // Option changes one call.
@@ -48,9 +47,6 @@ func WithHeader(name, value string) Option {
 
 // WithResponse fills r when the call ends, in success or not.
 func WithResponse(r *kit.Response) Option { return func(o *Options) { o.response = r } }
-
-// WithMaxAttempts is for callers that retry by themselves.
-func WithMaxAttempts(n int) Option { return func(o *Options) { o.maxAttempts = n } }
 
 // WithSingleAttempt makes at most one request, under the key that it was given,
 // and waits for nothing but the Limiter. It fills state, which may be nil, with what

@@ -99,7 +99,7 @@ func (c *call) plan() bool {
 	policy := &c.cfg.Retry
 	c.failures++
 	c.wait = timing.Backoff(policy.MinWait, policy.MaxWait, c.failures)
-	return c.failures < policy.MaxAttempts && (c.maxAttempts == 0 || c.failures < c.maxAttempts)
+	return c.failures < policy.MaxAttempts
 }
 
 // planHold lengthens the wait to cover the account's hold, and reports whether it

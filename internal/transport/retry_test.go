@@ -200,9 +200,3 @@ func TestLimiterThatCannotGiveATurnSendsNothing(t *testing.T) {
 	assertOutcome(t, kit.ErrNoWork, r.keyedWrite())
 	assert.Len(t, r.Requests(), 1)
 }
-
-func TestMaxAttemptsOfOneCallOnlyLowersThePolicy(t *testing.T) {
-	r := setup(t, broken)
-	assert.Equal(t, 2, apiError(t, r.keyedWrite(transport.WithMaxAttempts(2))).Attempts)
-	assert.Equal(t, 8, apiError(t, r.keyedWrite(transport.WithMaxAttempts(20))).Attempts)
-}

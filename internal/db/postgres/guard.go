@@ -46,14 +46,14 @@ func (*guard) BlocksCommit() bool { return true }
 const blockCommit = `DECLARE oncekit_guard CURSOR WITH HOLD FOR SELECT set_config('role', 'none', true),
 	query_to_xml('SELECT pg_terminate_backend(pg_backend_pid())', false, false, ''), current_setting('oncekit.a handler may not commit')`
 
+// Enter takes one round trip. The values are the server's own words for a switch and a duration.
 func (g *guard) Enter(s db.Session, block bool) error {
-	_, err := s.Exec(`SELECT set_config('enable_seqscan', $1, true), set_config('jit', $2, true), set_config('lock_timeout', $3, true)`,
-		g.seqScan, g.jit, g.lockTimeout)
-	if err == nil && block {
+	script := `SET LOCAL enable_seqscan = ` + g.seqScan + `; SET LOCAL jit = ` + g.jit + `; SET LOCAL lock_timeout = '` + g.lockTimeout + `'`
+	if block {
 		g.blocking = true
-		_, err = s.Exec(blockCommit)
+		script += `; ` + blockCommit
 	}
-	return err
+	return s.Do(script)
 }
 
 // restore sets the session's values, so it also undoes a SET that was not LOCAL. It

@@ -25,10 +25,10 @@ func (g guard) Leave(s db.Session, handlers error) (db.Ending, error) {
 		return db.NotEnded, nil
 	case err != nil:
 		return db.NotEnded, err
-	case driverError(handlers) == nil:
+	case driverError(handlers) == nil && !db.CutShort(handlers):
 		return db.EndedBySQL, nil
 	}
-	// Some errors make SQLite roll back by itself. That is an ordinary failure, unless a write has succeeded since.
+	// Some errors, and an interrupted write, make SQLite roll back by itself. That is an ordinary failure, unless a write has succeeded since.
 	if wrote, _, _ := db.First(s, db.Only[bool], `SELECT changes() > 0`); wrote {
 		return db.EndedBySQL, nil
 	}
