@@ -7,19 +7,20 @@ import (
 )
 
 func applyJobs(s settings) (jobs []job) {
-	add := func(e engine, name string, n int, goal target, a applying) {
-		jobs = append(jobs, job{rounds: 3, rows: []row{
-			compare("apply/"+e.name+"/"+name, goal, e.on(ours, n, poolSize, a.oncekit(timed)), e.atEachWorkerCount(n, a.river)...),
-		}})
+	beside := func(e engine, name string, n int, goal target, a applying) job {
+		return single("apply/"+e.name+"/"+name, goal, e.on(ours, n, poolSize, a.oncekit(timed)), e.atEachWorkerCount(n, a.river)...)
 	}
 	for _, e := range s.engines() {
 		for _, f := range feeds {
-			add(e, f.name, either(e, s.pick(3_000, 1_500), s.pick(1_200, 600)), target{faster, either(e, 3.0, 10)}, applying{feed: f})
+			n := either(e, s.pick(2_000, 1_500), s.pick(800, 600))
+			jobs = append(jobs, beside(e, f.name, n, target{faster, either(e, 3.0, 10)}, applying{feed: f}))
 		}
 		if e.isPostgres() {
-			add(e, "5ms-handler", s.pick(2_000, 1_000), target{faster, 1}, applying{small, 5 * time.Millisecond})
+			jobs = append(jobs, beside(e, "5ms-handler", s.pick(1_500, 1_000), target{faster, 1}, applying{small, 5 * time.Millisecond}))
 		}
-		add(e, spread.name, 2*manyAccounts, target{faster, 1.5}, applying{feed: spread})
+		accounts := beside(e, spread.name, 2*manyAccounts, target{faster, 1.5}, applying{feed: spread})
+		accounts.rounds, accounts.cold = either(e, s.pick(3, 1), 1), true
+		jobs = append(jobs, accounts)
 	}
 	return jobs
 }

@@ -28,7 +28,7 @@ func growthJobs(s settings) (jobs []job) {
 		})
 		records := sized("records", 500_000, reconciling)
 		jobs = append(jobs,
-			job{rounds: 3, rows: history.rows()},
+			job{rows: history.rows()},
 			job{rounds: s.pick(1, 3), cold: !s.check, rows: sized("backlog", s.pick(200_000, 15_000), applying{feed: small}.oncekit(timedWithHeap)).rows()},
 			job{rounds: s.pick(1, 3), cold: !s.check, rows: sized("catchup", s.pick(100_000, 10_000), catchingUp).rows()},
 			once(sized("writes", 200_000, sending{}.oncekit(timedWithHeap)).rows()...),

@@ -149,7 +149,7 @@ func (s settings) roundsOf(j job) int {
 	case j.rounds > 0:
 		return j.rounds
 	}
-	return s.pick(5, 3)
+	return 3
 }
 
 // also adds the error of a deferred call to a function's own.

@@ -11,7 +11,7 @@ func queueJobs(s settings) (jobs []job) {
 	for _, e := range s.engines() {
 		add := func(q queueing, n int, besideRiver, besidePlain target) {
 			name, us := fmt.Sprintf("queue/%s/%d/", e.name, q.perTx), e.on(ours, n, poolSize, q.oncekit)
-			jobs = append(jobs, job{rounds: 5, rows: []row{
+			jobs = append(jobs, job{rounds: s.pick(5, 3), rows: []row{
 				compare(name+"river", besideRiver, us, e.on("River", n, e.peerPool(), q.river)),
 				compare(name+"plain", besidePlain, us, e.on(plainName, n, e.peerPool(), q.plain)),
 			}})

@@ -22,7 +22,7 @@ func sendJobs(s settings) (jobs []job) {
 
 		fast, n := sending{}, s.pick(1_000, 600)
 		us, goal := oncekit(fast, n), target{faster, either(e, 3.0, 5)}
-		jobs = append(jobs, job{rounds: 3, rows: []row{
+		jobs = append(jobs, job{rows: []row{
 			compare(name+"river", goal, us, e.atEachWorkerCount(n, fast.river)...),
 			compare(name+"dbos", goal, us,
 				viaDBOS(fast, "DBOS, 128 workers", n, dbos.WithWorkerConcurrency(128)), viaDBOS(fast, "DBOS, no limit", n)),
@@ -30,15 +30,11 @@ func sendJobs(s settings) (jobs []job) {
 		}})
 
 		ordered := sending{lanes: 100}
-		jobs = append(jobs, job{rounds: 3, rows: []row{
-			compare(name+"100-lanes", target{faster, 3}, oncekit(ordered, n), viaDBOS(ordered, "DBOS", n, dbos.WithPartitionConcurrency(1))),
-		}})
+		jobs = append(jobs, single(name+"100-lanes", target{faster, 3}, oncekit(ordered, n), viaDBOS(ordered, "DBOS", n, dbos.WithPartitionConcurrency(1))))
 
 		for _, concurrency := range []int{8, 64} {
 			slow := sending{delay: 20 * time.Millisecond, concurrency: concurrency}
-			jobs = append(jobs, job{rounds: s.pick(3, 1), cold: true, rows: []row{
-				compare(fmt.Sprintf("%s20ms-vendor/%d", name, concurrency), target{faster, 0.9}, oncekit(slow, 75*concurrency), slow.limit()),
-			}})
+			jobs = append(jobs, once(compare(fmt.Sprintf("%s20ms-vendor/%d", name, concurrency), target{faster, 0.9}, oncekit(slow, 100*concurrency), slow.limit())))
 		}
 
 		jobs = append(jobs, once(row{
