@@ -218,6 +218,11 @@ func (u *update) After(ctx context.Context, _ []byte) error {
 	return u.source.cfg.AfterChange(ctx, u.source.change(u.resource, u.record.id, u.finding.Row))
 }
 
+// Repair implements [account.Repairable]. It has the record read, and handed over again.
+func (u *update) Repair() (inbox.FollowUp, error) {
+	return finding{Resource: u.resource, ID: u.record.id, Rebuild: true}.followUp(string(u.resource)+" rebuild", "")
+}
+
 // Pointless implements [account.Replaceable].
 func (u *update) Pointless(txn inbox.Txn) bool {
 	s, err := loadState(txn.Get(u.key()))

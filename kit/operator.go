@@ -89,9 +89,12 @@ const (
 	StateDiscarded State = "discarded"
 )
 
+// NoID is the ID of an [Item] that is finished. As a [Filter]'s it matches nothing, where 0 would match all.
+const NoID = -1
+
 // Item is an event or a write.
 type Item struct {
-	// ID is for Retry, Discard and [Filter]. It is 0 once the item is finished.
+	// ID is for Retry, Discard and [Filter]. Once the item is finished it is [NoID].
 	ID      int64
 	Account string
 	// Ref is the vendor's id of the event, or your ID of the write. It is empty for an

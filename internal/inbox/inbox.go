@@ -111,9 +111,22 @@ func New(ctx context.Context, cfg Config) (*Inbox, error) {
 		ReceiverOptions: options, Vendor: cfg.Vendor, Handlers: cfg.Handlers, CatchUpInterval: cfg.CatchUpInterval,
 		Store: store.New(d, dialect.Inbox()), Clock: timing.OrSystem(cfg.Clock), Observer: cfg.Observer,
 	}, cmp.Or(cfg.Logger, slog.Default()).With("vendor", cfg.Vendor))
-	set.Roster = roster.New(cfg.Accounts, func(b Binding) string { return b.Name },
+	set.Roster = roster.New(declaring(set, cfg.Accounts), func(b Binding) string { return b.Name },
 		func(ctx context.Context, b Binding) error { return b.serve(ctx, set.Keep) }, set.Remove)
 	return &Inbox{set: set, intake: intake.New(set)}, nil
+}
+
+// declaring adds to each listing the declaration of this replica's handlers for accounts that are still to come.
+func declaring(set *account.Set, list func(context.Context) ([]Binding, error)) func(context.Context) ([]Binding, error) {
+	if list == nil {
+		return nil
+	}
+	return func(ctx context.Context) ([]Binding, error) {
+		if _, err := set.Store.AddAccount(ctx, set.Vendor, store.Unlisted, set.Handlers, set.Now()); err != nil {
+			return nil, err
+		}
+		return list(ctx)
+	}
 }
 
 func (b Binding) serve(ctx context.Context, add func(context.Context, string, account.Bind) error) error {

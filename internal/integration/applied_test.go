@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"fmt"
 	"net/http"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -168,6 +169,33 @@ func TestAfterChangeOfARecordRunsOnOneReplicaAtATime(t *testing.T) {
 		eventually(t, []string{"a product p1 1", "a product p1 2"}, func() []string {
 			w.clock.Advance(time.Second)
 			return changes.inOrder()
+		})
+	})
+}
+
+func TestAfterChangeThatLandsLateFromAFrozenReplicaIsPutRight(t *testing.T) {
+	eachWorld(t, func(t *testing.T, w *world) {
+		changes, entered, thaw := &journal{}, make(chan struct{}), make(chan struct{})
+		base := newShop(w)
+		freeze := sync.OnceFunc(func() {
+			close(entered)
+			<-thaw
+		})
+		frozen := base.replica(birp.ReceiverConfig{Options: birp.ReceiverOptions{PollInterval: time.Hour}, AfterChange: func(ctx context.Context, c birp.Change) error {
+			freeze()
+			return changes.changes(ctx, c)
+		}}, nil)
+		healthy := base.replica(birp.ReceiverConfig{AfterChange: changes.changes}, nil)
+		frozen.deliver(frozen.put("product", "p1", 1))
+		w.run(frozen)
+		<-entered
+		healthy.deliver(healthy.put("product", "p1", 2))
+		w.exec(`UPDATE oncekit_queue SET owner = 2, due = 0 WHERE stage = 1`) // as if it could not renew its lease
+		w.drain(healthy)
+		close(thaw)
+		eventually(t, []string{"a product p1 1", "a product p1 2"}, func() []string {
+			all := changes.inOrder()
+			return all[max(len(all)-2, 1):]
 		})
 	})
 }

@@ -60,9 +60,12 @@ func TestEachOutcomeLooksUpOnAnyReplicaForTheRetention(t *testing.T) {
 		want := []kit.State{kit.StateApplied, kit.StateStale, kit.StateUnhandled, kit.StateDiscarded, kit.StateParked, kit.StateFailing, kit.StateInDoubt}
 		require.Equal(t, want, states())
 		require.Equal(t, kit.Item{
-			Account: "a", Ref: "e4", Type: "booking.changed", State: kit.StateDiscarded, Reason: `guest "g100" is unknown`, Attempts: 1,
+			ID: kit.NoID, Account: "a", Ref: "e4", Type: "booking.changed", State: kit.StateDiscarded, Reason: `guest "g100" is unknown`, Attempts: 1,
 			CreatedAt: start, FinishedAt: start.Add(time.Minute),
 		}, w.lookUp(other, "e4"))
+		resolved, err := other.Resolve(ctx, kit.Filter{ID: w.lookUp(other, "e4").ID}, true)
+		require.NoError(t, err)
+		require.Zero(t, resolved, "a finished item's ID matches no other")
 		require.True(t, w.lookUp(other, "e6").NextAt.After(w.clock.Now()))
 		for _, unknown := range [][2]string{{"b", "e1"}, {"nobody", "e1"}, {"a", "e"}, {"", "e%"}, {"", ""}, {"", "1"}, {"", "\x00\xff"}} {
 			items, err := other.Lookup(ctx, unknown[0], unknown[1])

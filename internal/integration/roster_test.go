@@ -86,3 +86,19 @@ func TestUnknownNamesShareQueriesAndAListThatFailsRemovesNobody(t *testing.T) {
 	require.ErrorIs(t, r.RunOnce(t.Context()), errBroken)
 	require.Equal(t, []string{"known-1"}, w.effects())
 }
+
+func TestNewTenantsEventWaitsForTheReplicaThatHandlesItButHasNotListedItYet(t *testing.T) {
+	t.Parallel()
+	eachWorld(t, func(t *testing.T, w *world) {
+		table := &tenants{w: w}
+		newer := table.replica()
+		w.drain(newer)
+		older := w.doorloom(doorloom.ReceiverConfig{Accounts: table.list, OnRates: noting[doorloom.RatesChanged]("older")})
+		w.exec(`INSERT INTO held VALUES ('late', '` + secret + `')`)
+		require.Equal(t, http.StatusOK, table.post(older, "late"))
+		w.drain(older)
+		w.run(newer)
+		require.Equal(t, http.StatusOK, table.post(newer, "late")) // A repeat, which makes it list.
+		eventually(t, 1, func() int { return len(w.effects()) })
+	})
+}

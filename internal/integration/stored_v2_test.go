@@ -53,7 +53,7 @@ func resumeVersion2(t *testing.T, w *world) {
 	require.Equal(t, []string{"{2026-10-09 2026-10-09} true", "{2026-10-13 2026-10-13} true"}, afters)
 	items, err := r.Lookup(t.Context(), "b", "e2")
 	require.NoError(t, err)
-	require.Equal(t, []kit.Item{{Account: "b", Ref: "e2", Type: "availability.changed", State: kit.StateApplied, CreatedAt: start, FinishedAt: start}}, items)
+	require.Equal(t, []kit.Item{{ID: kit.NoID, Account: "b", Ref: "e2", Type: "availability.changed", State: kit.StateApplied, CreatedAt: start, FinishedAt: start}}, items)
 
 	outbox, vendor := w.notifier()
 	w.queue(outbox, "done") // a repeat

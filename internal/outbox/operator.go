@@ -69,7 +69,7 @@ func (s served) items(writes []store.Write) []kit.Item {
 			Reason: w.Reason, Attempts: int(w.Attempts), Committed: w.HasReply, CreatedAt: time.UnixMicro(w.Created),
 		}
 		if w.Finished != 0 {
-			item.ID, item.FinishedAt = 0, time.UnixMicro(w.Finished)
+			item.ID, item.FinishedAt = kit.NoID, time.UnixMicro(w.Finished)
 		}
 		if w.State == kit.StateFailing {
 			item.NextAt = time.UnixMicro(max(w.Due, w.Created))

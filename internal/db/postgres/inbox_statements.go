@@ -45,6 +45,11 @@ var inboxStatements = store.Statements{
 	Declare: `WITH live AS (SELECT id FROM $schema.oncekit_accounts WHERE id = ANY($1::bigint[]) FOR KEY SHARE)
 		INSERT INTO $schema.oncekit_handlers SELECT id, name, ` + Now + ` + $3 FROM live, unnest($2::text[]) name ORDER BY 1, 2
 		ON CONFLICT (account, name) DO UPDATE SET expires = excluded.expires, lapsed = false`,
+	Inherit: `WITH fresh AS (SELECT id, vendor FROM $schema.oncekit_accounts
+			WHERE id = $1 AND NOT EXISTS (SELECT FROM $schema.oncekit_handlers WHERE account = $1) FOR KEY SHARE)
+		INSERT INTO $schema.oncekit_handlers SELECT fresh.id, h.name, ` + Now + ` + $2, true FROM fresh
+		JOIN $schema.oncekit_accounts l ON l.vendor = fresh.vendor AND l.name = '' JOIN $schema.oncekit_handlers h ON h.account = l.id
+		ORDER BY 2 ON CONFLICT DO NOTHING`,
 	Declared: `SELECT account, name, 0 FROM $schema.oncekit_handlers WHERE account = ANY($1::bigint[]) AND name <> ALL($2::text[])
 		UNION ALL SELECT id, '', paused FROM $schema.oncekit_accounts WHERE id = ANY($1::bigint[]) AND paused <> 0`,
 	Lapse: []string{`WITH gone AS (DELETE FROM $schema.oncekit_handlers WHERE lapsed AND expires < ` + Now + ` + $1)
@@ -69,7 +74,7 @@ var inboxStatements = store.Statements{
 	Defer: `UPDATE $schema.oncekit_queue SET owner = 0, crashes = 0, state = $4, due = $5, attempts = $6, outages = $7, failing_since = $8,
 		reason = $9, cause = $10, record = CASE stage WHEN 0 THEN $11 ELSE record END WHERE id = $2 AND owner = $1 AND stage = $3`,
 	Owns:   `SELECT 1 FROM $schema.oncekit_queue WHERE id = $2 AND owner = $1 AND stage = $3`,
-	Finish: `DELETE FROM $schema.oncekit_queue WHERE id = ANY($2::bigint[]) AND owner = $1 AND stage = 1`,
+	Finish: `DELETE FROM $schema.oncekit_queue WHERE id = $2 AND owner = $1 AND stage = 1`,
 	Behind: `WITH behind AS MATERIALIZED (SELECT id FROM $schema.oncekit_queue
 			WHERE account = $1 AND record = ANY($2::text[]) AND record <> '' AND state + 0 = 4 AND stage = 0)
 		SELECT ` + store.RowColumns + ` FROM $schema.oncekit_queue

@@ -28,7 +28,7 @@ func (inbox) Insert(s db.Session, entries []store.Entry, now int64, progress *st
 	fates := make([]store.Fate, len(entries))
 	for i := range entries {
 		e := &entries[i]
-		fate, err := see(s, e, now)
+		fate, err := see(s, e, now, progress != nil)
 		if err == nil && fate == store.Queued {
 			state, due := e.Place(now)
 			_, err = s.Exec(`INSERT INTO oncekit_queue (id, account, ref, event_id, type, trace, reason, stage, payload, received, state, due)
@@ -43,10 +43,13 @@ func (inbox) Insert(s db.Session, entries []store.Entry, now int64, progress *st
 	return fates, nil
 }
 
-// see remembers an event that is new. A task comes with progress, which has shown that its account exists.
-func see(s db.Session, e *store.Entry, now int64) (store.Fate, error) {
-	if store.IsTask(e.Ref) {
+// see remembers an event that is new. Exists is set if the entry's account is known to.
+func see(s db.Session, e *store.Entry, now int64, exists bool) (store.Fate, error) {
+	switch {
+	case store.IsTask(e.Ref) && exists:
 		return store.Queued, nil
+	case store.IsTask(e.Ref):
+		return db.Value[store.Fate](s, `SELECT iif(EXISTS (SELECT 1 FROM oncekit_accounts WHERE id = ?1), 0, 3)`, e.Account)
 	}
 	fresh, err := s.Exec(`INSERT OR IGNORE INTO oncekit_seen VALUES ((SELECT id FROM oncekit_accounts WHERE id = ?1), ?2, ?3, ?4)`,
 		e.Account, e.Ref, e.EventID, now)

@@ -50,6 +50,9 @@ var inboxStatements = store.Statements{
 		SELECT count(*) FROM oncekit_handlers WHERE account = a.value AND +name` + each("2") + `AND NOT lapsed AND expires > ?3)`,
 	Declare: `INSERT INTO oncekit_handlers (account, name, expires) SELECT a.id, n.value, ?3 FROM oncekit_accounts a, json_each(?2) n
 		WHERE a.id` + each("1") + `ON CONFLICT DO UPDATE SET expires = excluded.expires, lapsed = false`,
+	Inherit: `INSERT INTO oncekit_handlers SELECT a.id, h.name, ?2, true FROM oncekit_accounts a
+		JOIN oncekit_accounts l ON l.vendor = a.vendor AND l.name = '' JOIN oncekit_handlers h ON h.account = l.id
+		WHERE a.id = ?1 AND NOT EXISTS (SELECT 1 FROM oncekit_handlers WHERE account = ?1)`,
 	Declared: `SELECT account, name, 0 FROM oncekit_handlers WHERE account` + each("1") + `AND name NOT` + each("2") + `
 		UNION ALL SELECT id, '', paused FROM oncekit_accounts WHERE id` + each("1") + `AND paused <> 0`,
 	Lapse: []string{
@@ -75,7 +78,7 @@ var inboxStatements = store.Statements{
 	Defer: `UPDATE oncekit_queue SET owner = 0, crashes = 0, state = ?4, due = ?5, attempts = ?6, outages = ?7, failing_since = ?8,
 		reason = ?9, cause = ?10, record = iif(stage = 0, ?11, record) WHERE id = ?2 AND owner = ?1 AND stage = ?3`,
 	Owns:   `SELECT 1 FROM oncekit_queue WHERE id = ?2 AND owner = ?1 AND stage = ?3`,
-	Finish: `DELETE FROM oncekit_queue WHERE id` + each("2") + `AND owner = ?1 AND stage = 1`,
+	Finish: `DELETE FROM oncekit_queue WHERE id = ?2 AND owner = ?1 AND stage = 1`,
 	Behind: `SELECT ` + store.RowColumns + ` FROM oncekit_queue INDEXED BY oncekit_queue_record
 		WHERE account = ?1 AND record` + each("2") + `AND record <> '' AND state = 4 AND stage = 0 AND id > ?3 ORDER BY id LIMIT ?4`,
 

@@ -85,6 +85,13 @@ type Replaceable interface {
 	Pointless(Txn) bool
 }
 
+// Repairable is a Task whose After must not take effect after that of a newer one.
+type Repairable interface {
+	// Repair returns the task that puts things right if its After has run on after another
+	// replica took it over, as one that was frozen does. The result may not set After.
+	Repair() (FollowUp, error)
+}
+
 // Ranked is a Task that depends on those queued before it. In one process, it starts only
 // once the earlier tasks of any other rank have left. Rank 0 neither waits nor is waited for.
 type Ranked interface{ Rank() int }

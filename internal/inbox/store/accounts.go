@@ -33,6 +33,11 @@ func (a *Account) fields() []any {
 	return []any{&a.ID, &a.Progress, &a.Recovered, &a.Failure, &a.NextCatchUp, &a.Failures, &a.Paused, &a.Swept, &a.Forgotten}
 }
 
+// Unlisted is the name under which a replica that follows a list of accounts declares its
+// handlers for those that it has not seen yet. A new account starts with these declarations,
+// which last long enough for that replica to find it.
+const Unlisted = ""
+
 // AddAccount returns the account of that name, which it creates if need be, and declares its handlers.
 // It reads first, so that it waits for no lock on an account that exists.
 func (s *Store) AddAccount(ctx context.Context, vendor, name string, handlers []string, now int64) (account Account, err error) {
@@ -44,6 +49,9 @@ func (s *Store) AddAccount(ctx context.Context, vendor, name string, handlers []
 				return err
 			}
 			if found {
+				if _, err := q.Exec(s.sql.Inherit, account.ID, db.FromNow(lapseGrace)); err != nil {
+					return err
+				}
 				return s.declare(q, []int64{account.ID}, handlers)
 			}
 			if _, err := q.Exec(s.sql.InsertAccount, vendor, name, now, db.FromNow(0)); err != nil {

@@ -185,10 +185,10 @@ func (s *Store) Owns(q db.Session, owner int64, row *Row) (bool, error) {
 	return found, err
 }
 
-// Finish ends those rows at StageAfter that are still the owner's.
-func (s *Store) Finish(ctx context.Context, owner int64, ids []int64) error {
-	_, err := s.Change(ctx, s.sql.Finish, owner, ids)
-	return err
+// Finish ends a row at StageAfter, if it is still the owner's.
+func (s *Store) Finish(ctx context.Context, owner, id int64) error {
+	changed, err := s.Change(ctx, s.sql.Finish, owner, id)
+	return db.Owned(changed, err, 1)
 }
 
 // Behind returns up to limit of an account's rows that were parked, unapplied, with one of these records, in order of id.

@@ -124,6 +124,7 @@ func (i *Item) queuedFields() []any {
 }
 
 func (i *Item) finishedFields() []any {
+	i.ID = kit.NoID
 	return []any{&i.AccountID, &i.Ref, &i.ref, &i.Type, &i.State, &i.Attempts, &i.Reason, (*micros)(&i.CreatedAt), (*micros)(&i.FinishedAt)}
 }
 
@@ -156,7 +157,7 @@ func (s *Store) Lookup(ctx context.Context, accounts []int64, id string, sequenc
 			return err
 		}
 		items, err = db.All(q, func(i *Item) []any {
-			i.Ref, i.State, i.Reason = id, kit.StateApplied, "it finished before outcomes were kept, so it may have been stale or discarded"
+			i.ID, i.Ref, i.State, i.Reason = kit.NoID, id, kit.StateApplied, "it finished before outcomes were kept, so it may have been stale or discarded"
 			return []any{&i.AccountID, &i.ref, (*micros)(&i.CreatedAt)}
 		}, s.sql.Seen, accounts, id)
 		return err

@@ -56,6 +56,7 @@ type Statements struct {
 
 	Undeclared string   // ids, names, lease: those ids that lack one of the names until then
 	Declare    string   // ids, names, lease; only for accounts that exist
+	Inherit    string   // id, lease; if it has no declaration, copies those of its vendor's account '' as lapsed
 	Declared   string   // ids, names: account, each other name, 0; and account, '', paused
 	Lapse      []string // lease of 0, lease; deletes what has lapsed and expired, and then marks what has expired
 
@@ -69,7 +70,7 @@ type Statements struct {
 	Crashes string // owner, row id, stage, crashes
 	Defer   string // owner, row id, stage, state, due, attempts, outages, failing_since, reason, cause, record
 	Owns    string // owner, row id, stage: 1
-	Finish  string // owner, row ids; rows at StageAfter
+	Finish  string // owner, row id; a row at StageAfter
 	Behind  string // account, records, after id, limit: RowColumns of rows that are parked at StageApply
 
 	Marks        string // account, keys: key, data

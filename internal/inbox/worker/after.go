@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/oncekit/oncekit/internal/handler"
+	"github.com/oncekit/oncekit/internal/inbox/account"
 	"github.com/oncekit/oncekit/internal/inbox/store"
 	"github.com/oncekit/oncekit/kit"
 )
@@ -39,7 +40,11 @@ func (e *engine) runAfter(j *job) {
 	case errors.Is(err, errKeyExpired):
 		end(kit.Ending{State: e.postpone(j, handler.InDoubt, err), Err: err})
 	case err != nil:
-		end(kit.Ending{State: e.fail(j, handler.Failure{Err: err}), Err: err})
+		state := e.fail(j, handler.Failure{Err: err})
+		end(kit.Ending{State: state, Err: err})
+		if state == kit.StateRerun {
+			e.repair(j)
+		}
 	default:
 		end(kit.Ending{})
 		e.finishAfter(j)
@@ -47,7 +52,8 @@ func (e *engine) runAfter(j *job) {
 }
 
 func (e *engine) finishAfter(j *job) {
-	if err := e.Store.Finish(e.working, e.owner, []int64{j.ID}); err != nil {
+	if err := e.Store.Finish(e.working, e.owner, j.ID); err != nil {
+		e.repair(j)
 		e.lose(j, err)
 		return
 	}
@@ -57,4 +63,27 @@ func (e *engine) finishAfter(j *job) {
 		e.mu.Unlock()
 	}
 	e.succeeded(j)
+}
+
+// repair follows an After that has run, of a row that may since have passed to another replica.
+// It tries until the database answers, since only this process knows of the need.
+func (e *engine) repair(j *job) {
+	task, ok := j.task.(account.Repairable)
+	if !ok || !store.IsTask(j.Ref) {
+		return
+	}
+	followUp, err := task.Repair()
+	if err != nil {
+		j.account.Log.Error("could not queue a repair", "error", err)
+		return
+	}
+	entries := []store.Entry{{Account: j.Account, Ref: store.TaskRefs, Type: followUp.Type, Payload: followUp.Payload}}
+	for {
+		_, err := e.Store.Accept(e.working, entries, e.Now())
+		if err == nil || e.stopping.Err() != nil {
+			e.Announce(j.Account, 0)
+			return
+		}
+		e.databaseFailed(err)
+	}
 }

@@ -87,6 +87,8 @@ func testErase(s *suite) {
 	require.NoError(s, s.Erase(s.Context(), "vendor", "a"))
 
 	require.Equal(s, []store.Fate{store.Orphaned}, must(s.Accept(s.Context(), []store.Entry{event(s.a, "late")}, now))(s))
+	task := store.Entry{Account: s.a, Ref: store.TaskRefs, Payload: []byte("late")}
+	require.Equal(s, []store.Fate{store.Orphaned}, must(s.Accept(s.Context(), []store.Entry{task}, now))(s))
 	require.ErrorIs(s, s.edit(s.a, true), store.ErrNoAccount)
 	must(s.Declare(s.Context(), []int64{s.a}, mine))(s)
 	for table, left := range map[string]int{"accounts": 1, "queue": 1, "seen": 1, "marks": 0, "outcomes": 0, "handlers": len(mine), "erased WHERE name <> ''": 0} {

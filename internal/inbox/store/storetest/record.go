@@ -47,9 +47,9 @@ func testAfter(s *suite) {
 
 	s.claim(want(s.a, store.Owed, 1))
 	require.ErrorIs(s, s.Defer(s.Context(), me, &applied, store.Deferral{State: store.Parked}), db.ErrNotOwner, "it is past that stage")
-	require.NoError(s, s.Finish(s.Context(), other, []int64{row.ID}))
+	require.ErrorIs(s, s.Finish(s.Context(), other, row.ID), db.ErrNotOwner)
 	require.Equal(s, 1, s.count("oncekit_queue"))
-	require.NoError(s, s.Finish(s.Context(), me, []int64{row.ID}))
+	require.NoError(s, s.Finish(s.Context(), me, row.ID))
 	require.Equal(s, []kit.State{kit.StateApplied}, s.states("e"))
 }
 
@@ -68,7 +68,7 @@ func testOrderedTasks(s *suite) {
 	must(s.Wake(s.Context(), []int64{s.a}, now))(s)
 	again := claim()
 	require.Equal(s, []string{"v1"}, payloads(again), "the oldest goes first, alone")
-	require.NoError(s, s.Finish(s.Context(), me, ids(again)))
+	require.NoError(s, s.Finish(s.Context(), me, again[0].ID))
 	require.Equal(s, []string{"v3"}, payloads(claim()), "v2 was replaced")
 
 	require.NoError(s, s.record(store.Record{Tasks: []store.Task{{Payload: []byte("to apply")}}}))
