@@ -39,12 +39,22 @@ type wait struct {
 
 func (w *world) disturb() { w.locked(func() { w.excuses = append(w.excuses, w.elapsed()) }) }
 
+// disturbSince covers a time during which the test itself stood still.
+func (w *world) disturbSince(from time.Duration) {
+	w.locked(func() {
+		for at := w.elapsed(); at > from; at -= tick {
+			w.excuses = append(w.excuses, at)
+		}
+		slices.Sort(w.excuses)
+	})
+}
+
 // watch notes when nothing could be expected of the replicas. In real time, that includes
 // when the machine is so busy that a timer and a ping, which meet no fault, are late.
 func (w *world) watch() {
 	for last := w.elapsed(); sleep(w.ctx, tick); last = w.elapsed() {
 		if w.db.IsPostgres() && (w.db.admin.PingContext(w.ctx) != nil || w.elapsed()-last > 2*tick) {
-			w.disturb()
+			w.disturbSince(last)
 		}
 		able := false
 		for host := range w.plan.hosts {

@@ -92,7 +92,8 @@ func (w *world) idle() error {
 // release does what a person would for a parked event, and objects if it should not have needed one.
 func (w *world) release(operator kit.Operator, p kit.ParkedEvent) (err error) {
 	w.log.Info("the operator finds", "event_id", p.EventID, "in_doubt", p.InDoubt, "committed", p.Committed, "reason", p.Reason)
-	age, ended := w.now().Sub(p.ReceivedAt)+w.plan.spread(), false
+	// ReceivedAt is on one host's clock, and the age is the most that any two others could make it.
+	age, ended := w.on(0).clock.Now().Sub(p.ReceivedAt)+2*w.plan.spread(), false
 	w.locked(func() { ended = w.enders[ender{accountOf(p.Account), p.EventID}] })
 	if p.InDoubt && p.Committed {
 		w.seen.add("Afters in doubt", 1)
