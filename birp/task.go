@@ -152,7 +152,8 @@ func (t *eventTask) After(ctx context.Context, note []byte) error {
 // Pointless implements [account.Replaceable]. A step, or an After of what is held, is still owed.
 func (t *eventTask) Pointless(txn inbox.Txn) bool {
 	s, err := loadState(txn.Get(t.key()))
-	if err != nil || !t.heldHere() || t.event.Kind == KindStep || (t.source.cfg.After != nil && s.shows(t.event)) {
+	hasAfter := t.source.cfg.After != nil || txn.Wanted(afterName)
+	if err != nil || !t.heldHere() || t.event.Kind == KindStep || (hasAfter && s.shows(t.event)) {
 		return false
 	}
 	return t.update.Pointless(txn)

@@ -29,3 +29,22 @@ func TestRestoreToBeforeADeployLeavesEventsToTheNewerReplica(t *testing.T) {
 		}
 	}
 }
+
+// A reconcile saves the record of a parked event. Only the frozen replica has the After that the event is still owed.
+func TestParkedEventIsKeptForAnotherReplicasAfter(t *testing.T) {
+	category := change{account: 2, kind: 2, host: 1, copies: 1}
+	synctest.Test(t, func(t *testing.T) {
+		seen := newTally()
+		play(t, testdb.SQLite(t), plan{
+			vendor: "birp", length: 15 * time.Second, hosts: []hostPlan{{release: complete}, {release: release{newer: true}}},
+			acts: []act{
+				{kind: freeze, lasts: 15 * time.Second},
+				{kind: handlerFails, account: 2, lasts: 5 * time.Second},
+				{at: time.Second, kind: traffic, changes: []change{category, category, category, category}},
+				{at: 2 * time.Second, kind: daysPass, jump: 4 * day},
+				{at: 6 * time.Second, kind: daysPass, jump: time.Hour},
+			},
+		}, seen)
+		require.Positive(t, seen.counts["events parked"])
+	})
+}
