@@ -31,15 +31,18 @@ const (
 )
 
 func (s sender) Protection(r *store.Request) outbox.Protection {
+	p := outbox.Protection{Flight: s.api.AttemptTimeout()}
 	switch r.Type {
 	case createBookingType:
-		return outbox.Protection{Key: !s.wire.NoIdempotency}
+		p.Key = !s.wire.NoIdempotency
 	case createPropertyType:
-		return outbox.Protection{Key: !s.wire.NoIdempotency, Lasting: textOf(r.Body, "external_id") != ""}
+		p.Key, p.Lasting = !s.wire.NoIdempotency, textOf(r.Body, "external_id") != ""
 	case replacePropertyType:
-		return outbox.Protection{Lasting: !s.wire.UnsafePUT}
+		p.Lasting = !s.wire.UnsafePUT
+	default:
+		p.Lasting = true
 	}
-	return outbox.Protection{Lasting: true}
+	return p
 }
 
 func textOf(body []byte, field string) string {

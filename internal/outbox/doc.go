@@ -13,6 +13,7 @@
 //	ready     sending   its intent is committed
 //	sending   ready     it was not started after all
 //	sending   retry     an outage, a key that is busy or spent, or its sender died
+//	sending   sending   the same, but it has no key and may still land: it stays until it is due
 //	retry     sending   it is due
 //	sending   waiting   it is in doubt, and keeps its lane
 //	sending   answered  the vendor has carried it out or refused it, and the reply is stored

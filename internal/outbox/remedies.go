@@ -17,6 +17,8 @@ func (rules) retry(w *store.Write) (store.Change, bool) {
 	c := unchanged(w)
 	c.Due = 0
 	switch {
+	case w.Stage == store.Sending: // Its last try may still land.
+		return c, false
 	case w.State == kit.StateFailing:
 	case w.State != kit.StateParked:
 		return c, false
@@ -78,7 +80,7 @@ func (o *Outbox) apply(ctx context.Context, f kit.Filter, give remedy) (changed,
 			rules := o.rules()
 			for i := range writes {
 				w := &writes[i]
-				if c, ok := give(rules, w); ok && w.Stage != store.Sending {
+				if c, ok := give(rules, w); ok && (w.Stage != store.Sending || w.Due != 0) {
 					changes, touched[w.Account] = append(changes, c), accounts[w.Account]
 				} else if w.State == kit.StateInDoubt {
 					inDoubt++

@@ -33,6 +33,8 @@ type pass struct {
 	// finite is set for a pass that takes only what was due when it began.
 	finite bool
 	began  int64
+	// hasty is set for Drain, which waits for nothing that only time would bring.
+	hasty bool
 	// progressed is set when a write moves on.
 	progressed atomic.Bool
 
@@ -181,7 +183,7 @@ func (o *Outbox) Drain(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	p := &pass{Outbox: o, grace: drainGrace, finite: true, began: o.now()}
+	p := &pass{Outbox: o, grace: drainGrace, finite: true, hasty: true, began: o.now()}
 	err = p.work(ctx, true)
 	return errors.Join(append(p.failures, listErr, err)...)
 }

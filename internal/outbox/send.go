@@ -118,6 +118,9 @@ func (s *shift) try(ctx, term context.Context, c *claim) *tried {
 		t.answer = send(ctx, sender, try)
 	}
 	t.change = s.rules().afterTry(&c.Write, c.sentAt, &t.answer)
+	if landsBy := t.protection.landsBy(s.now()); landsBy != 0 && t.answer.MayHaveRun && t.change.Stage == store.Retry {
+		t.change.Stage, t.change.Due = store.Sending, max(t.change.Due, landsBy)
+	}
 	end(kit.Ending{State: endState(&t.change), Status: t.answer.Reply.Status, Err: t.answer.Err})
 	if t.answer.Verdict != Spent && (t.answer.Verdict != Refused || t.change.State == kit.StateParked) {
 		s.report(ctx, s.account, &c.Write, t.change.State, t.answer.Err)

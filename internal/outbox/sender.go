@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/oncekit/oncekit/internal/outbox/store"
 	"github.com/oncekit/oncekit/internal/transport"
@@ -28,6 +29,17 @@ type Protection struct {
 	Key bool
 	// Lasting is what never expires: a natural key, a read that comes first, or a request that only sets.
 	Lasting bool
+	// Flight is how long a request that has no Key may still land after its sender has lost sight of it.
+	Flight time.Duration
+}
+
+// landsBy returns when a try whose outcome was lost at now can no longer be under way. It
+// is 0 if that does not matter: a key stops the late request, or the write is never repeated.
+func (p Protection) landsBy(now int64) int64 {
+	if p.Key || !p.Lasting {
+		return 0
+	}
+	return now + p.Flight.Microseconds()
 }
 
 // Try is one try of a write.

@@ -132,7 +132,7 @@ func (s *shift) startStep(ctx context.Context) {
 		return
 	}
 	st := &step{
-		account: s.id, owner: s.owner, dueBy: s.dueBy(), take: !s.leased,
+		account: s.id, owner: s.owner, dueBy: s.dueBy(), take: !s.leased, sender: s.account.currentSender(), hasty: s.hasty,
 		tries: s.tried, changes: s.failedResults, agenda: s.agenda,
 		gather: time.Since(s.resultsRead) < resultLinger, handling: slices.Collect(maps.Keys(s.handling)),
 	}

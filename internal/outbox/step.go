@@ -17,7 +17,10 @@ import (
 type step struct {
 	account, owner, dueBy int64
 	// take is set on a shift's first step.
-	take bool
+	take   bool
+	sender Sender
+	// hasty is set if it does not wait for a lost request to land.
+	hasty bool
 
 	tries   []*tried
 	changes []store.Change
@@ -90,7 +93,7 @@ func (o *Outbox) runStep(ctx context.Context, st *step) {
 		}
 		o.setClock(held.Now)
 		st.before, st.breaker = held.Breaker, held.Breaker
-		for _, part := range []func(db.Session, *step) error{o.record, o.review, o.claim, o.fetchResults, o.conclude} {
+		for _, part := range []func(db.Session, *step) error{o.record, o.recoverLost, o.review, o.claim, o.fetchResults, o.conclude} {
 			if err := part(s, st); err != nil {
 				return err
 			}
@@ -118,11 +121,37 @@ func (o *Outbox) record(s db.Session, st *step) error {
 			return err
 		}
 	}
+	return nil
+}
+
+// recoverLost retries the writes that are marked as sending but are not held, once their
+// requests can no longer land. One with no Due was left by a sender that never recorded its try.
+func (o *Outbox) recoverLost(s db.Session, st *step) error {
 	if !st.recover {
 		return nil
 	}
-	recovered, err := o.store.Recover(s, st.account, st.held)
-	st.breaker, st.recover = afterRecovery(st.breaker, recovered), false
+	st.recover = false
+	lost, err := o.store.Next(s, st.account, store.Sending, st.dueBy, 0, st.held, page)
+	if err != nil || len(lost) == 0 {
+		return err
+	}
+	var unrecorded int64
+	changes := db.Column(lost, func(w *store.Write) store.Change {
+		c := unchanged(w)
+		c.Due = 0
+		if w.Due == 0 {
+			unrecorded++
+		}
+		if w.Due == 0 && !st.hasty {
+			c.Due = st.sender.Protection(&w.Request).landsBy(o.now())
+		}
+		if c.Due == 0 {
+			c.Stage = store.Retry
+		}
+		return c
+	})
+	st.breaker = afterRecovery(st.breaker, unrecorded)
+	_, err = o.store.Save(s, changes)
 	return err
 }
 

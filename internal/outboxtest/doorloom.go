@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"net/http/httptest"
 	"time"
 
 	"github.com/oncekit/oncekit/doorloom"
@@ -17,7 +18,7 @@ import (
 var doorloomTests = []func(*rig){
 	bookingIsCreatedChangedAndCancelledOnceThroughLostReplies, refusedCreateEndsTheBookingsWrites, changeThatDidNotLandIsSentAgain,
 	bookingHasOneLaneUnderEitherID, oldOrUnkeyedCreateIsInDoubt, propertyThatExistsAfterALostReplyIsASuccess,
-	changeThatTheBookingCannotShowNeedsAPerson,
+	changeThatTheBookingCannotShowNeedsAPerson, changeThatMayStillLandIsNotOvertaken, changeOfADeadSenderIsNotOvertaken,
 }
 
 // hotel is a rig with a fake Doorloom that has one property of one unit.
@@ -36,16 +37,21 @@ func (r *rig) hotel(wire doorloom.Wire) *hotel {
 	r.NoError(err)
 	h.client, err = doorloom.NewClient(doorloom.Config{APIKey: h.fake.APIKey, BaseURL: h.fake.URL, Clock: r.clock, HTTPClient: r.http, Wire: wire})
 	r.NoError(err)
-	h.outbox, err = doorloom.NewOutbox(r.ctx, doorloom.OutboxConfig{
-		DB: r.db, Clock: r.clock, Logger: slog.New(slog.DiscardHandler),
+	h.outbox = h.replica(r.db, h.client)
+	return h
+}
+
+func (h *hotel) replica(pool *sql.DB, client *doorloom.Client) *doorloom.Outbox {
+	o, err := doorloom.NewOutbox(h.ctx, doorloom.OutboxConfig{
+		DB: pool, Clock: h.clock, Logger: slog.New(slog.DiscardHandler),
 		OnResult: func(ctx context.Context, tx *sql.Tx, result doorloom.Result) error {
 			h.ended <- result
 			return note(ctx, tx, result.ID, fmt.Sprint(result.Booking.ID, "@", result.Booking.Revision))
 		},
 	})
-	r.NoError(err)
-	r.NoError(h.outbox.Add(r.ctx, doorloom.Account{Name: home, Client: h.client}))
-	return h
+	h.NoError(err)
+	h.NoError(o.Add(h.ctx, doorloom.Account{Name: home, Client: client}))
+	return o
 }
 
 func (h *hotel) queue(id string, call doorloom.Call) {
@@ -183,4 +189,51 @@ func propertyThatExistsAfterALostReplyIsASuccess(r *rig) {
 	r.Equal(doorloom.Result{Account: home, ID: "create", Property: doorloom.Property{ID: 2}, Existed: true}, <-h.ended)
 	r.Equal(doorloom.Result{Account: home, ID: "replace", Property: doorloom.Property{ID: 2}}, <-h.ended)
 	r.ErrorAs((<-h.ended).Err, new(*doorloom.ExistsError))
+}
+
+// loseFirstUpdate queues two updates, and has a replica send the first to a gateway that runs meanwhile and answers 504.
+func (h *hotel) loseFirstUpdate(pool *sql.DB, meanwhile func()) {
+	gateway := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		meanwhile()
+		w.WriteHeader(http.StatusGatewayTimeout)
+	}))
+	defer gateway.Close()
+	client, err := doorloom.NewClient(doorloom.Config{APIKey: h.fake.APIKey, BaseURL: gateway.URL, Clock: h.clock})
+	h.NoError(err)
+	h.queue("first", doorloom.UpdateBooking(ours, notes("first")))
+	h.queue("second", doorloom.UpdateBooking(ours, notes("second")))
+	_ = h.replica(pool, client).RunOnce(h.ctx)
+}
+
+// landFirstUpdateLate lets the lost request reach Doorloom just within the AttemptTimeout.
+func (h *hotel) landFirstUpdateLate() {
+	h.NoError(h.outbox.RunOnce(h.ctx))
+	h.clock.Advance(29 * time.Second)
+	h.changed(0)(h.outbox.RetryAll(h.ctx, kit.Filter{State: kit.StateFailing}))
+	h.NoError(h.outbox.RunOnce(h.ctx))
+	h.Len(h.fake.Requests(), 1, "only the create")
+	_, err := h.client.Bookings.Update(h.ctx, 1, notes("first"))
+	h.NoError(err)
+
+	h.clock.Advance(time.Second)
+	h.NoError(h.outbox.RunOnce(h.ctx))
+	h.Equal([]string{"create 1@1", "first 1@2", "second 1@3"}, h.results())
+}
+
+func changeThatMayStillLandIsNotOvertaken(r *rig) {
+	h := r.hotel(doorloom.Wire{}).booked()
+	h.loseFirstUpdate(r.db, func() {})
+	h.landFirstUpdateLate()
+
+	h.fake.Inject(doorloomtest.Fault{Kind: doorloomtest.Drop})
+	h.queue("third", doorloom.UpdateBooking(ours, notes("third")))
+	r.NoError(h.outbox.RunOnce(r.ctx))
+	r.changed(1)(h.outbox.DiscardAll(r.ctx, kit.Filter{State: kit.StateFailing}))
+}
+
+func changeOfADeadSenderIsNotOvertaken(r *rig) {
+	h, pool := r.hotel(doorloom.Wire{}).booked(), r.database.Open(r.t)
+	h.loseFirstUpdate(pool, func() { _ = pool.Close() })
+	r.lapseLeases(h.outbox)
+	h.landFirstUpdateLate()
 }

@@ -19,7 +19,7 @@ func (o outbox) Due(ctx context.Context, accounts []int64, now int64, results bo
 func (outbox) Hasten(s db.Session, accounts []int64, writes bool) error {
 	return s.Do(`WITH probes AS (UPDATE $schema.oncekit_outbox_accounts SET retry_at = 0 WHERE id = ANY($1) AND retry_at > 0)
 		UPDATE $schema.oncekit_outbox SET due = 0 WHERE id = ANY(ARRAY(SELECT id FROM $schema.oncekit_outbox
-			WHERE $2 AND account = ANY($1) AND stage IN ('retry', 'answered') AND due > 0 FOR UPDATE SKIP LOCKED))`, accounts, writes)
+			WHERE $2 AND account = ANY($1) AND stage IN ('sending', 'retry', 'answered') AND due > 0 FOR UPDATE SKIP LOCKED))`, accounts, writes)
 }
 
 const saveWrites = `UPDATE $schema.oncekit_outbox w SET
@@ -85,11 +85,6 @@ func (outbox) SetBreaker(s db.Session, account int64, b store.Breaker) error {
 func (outbox) Remember(s db.Session, account int64, n store.Name) error {
 	return s.Do(`INSERT INTO $schema.oncekit_outbox_names (account, name, value) VALUES ($1, $2, $3)
 		ON CONFLICT (account, name) DO UPDATE SET value = excluded.value`, account, n.Name, n.Value)
-}
-
-func (outbox) Recover(s db.Session, account int64, held []int64) (int64, error) {
-	return s.Exec(`UPDATE $schema.oncekit_outbox SET stage = 'retry'
-		WHERE account = $1 AND stage = 'sending' AND id <> ALL(coalesce($2::bigint[], '{}'))`, account, held)
 }
 
 func (outbox) Review(s db.Session, account int64, limit int) ([]string, error) {

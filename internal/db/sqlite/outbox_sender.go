@@ -26,7 +26,7 @@ func (outbox) Hasten(s db.Session, accounts []int64, writes bool) error {
 		return err
 	}
 	return s.Do(`UPDATE oncekit_outbox SET due = 0
-		WHERE account IN (SELECT value FROM json_each(?1)) AND stage IN ('retry', 'answered') AND due > 0`, accounts)
+		WHERE account IN (SELECT value FROM json_each(?1)) AND stage IN ('sending', 'retry', 'answered') AND due > 0`, accounts)
 }
 
 const saveWrite = `UPDATE oncekit_outbox SET
@@ -66,11 +66,6 @@ func (outbox) SetBreaker(s db.Session, account int64, b store.Breaker) error {
 
 func (outbox) Remember(s db.Session, account int64, n store.Name) error {
 	return s.Do(`REPLACE INTO oncekit_outbox_names (account, name, value) VALUES (?1, ?2, ?3)`, account, n.Name, n.Value)
-}
-
-func (outbox) Recover(s db.Session, account int64, held []int64) (int64, error) {
-	return s.Exec(`UPDATE oncekit_outbox SET stage = 'retry'
-		WHERE account = ?1 AND stage = 'sending' AND id NOT IN (SELECT value FROM json_each(?2))`, account, held)
 }
 
 // Review and Next add 0 to their limit, as SQLite prepares a statement anew for each bare one.

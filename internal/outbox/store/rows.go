@@ -13,7 +13,7 @@ const (
 	Waiting Stage = "waiting"
 	// Ready may be sent, and has never run.
 	Ready Stage = "ready"
-	// Sending may be on its way.
+	// Sending may be on its way. If it has a Due, nobody awaits its reply, and it may land until then.
 	Sending Stage = "sending"
 	// Retry is sent again once it is due.
 	Retry Stage = "retry"

@@ -56,7 +56,7 @@ type Intake interface {
 type Sender interface {
 	// Due returns those of the accounts that have work, in one statement. Answered writes count only if results is set.
 	Due(ctx context.Context, accounts []int64, now int64, results bool) ([]Due, error)
-	// Hasten makes the accounts' probes due, and if writes is set their failing writes too.
+	// Hasten makes the accounts' probes due, and if writes is set their writes that wait for a time too.
 	Hasten(s db.Session, accounts []int64, writes bool) error
 	// Save applies changes, and returns how many still fitted.
 	Save(s db.Session, changes []Change) (int64, error)
@@ -70,8 +70,6 @@ type Sender interface {
 	SetBreaker(s db.Session, account int64, b Breaker) error
 	// Remember stores a Name.
 	Remember(s db.Session, account int64, n Name) error
-	// Recover moves the Sending writes that are not among held to Retry, and returns their number.
-	Recover(s db.Session, account int64, held []int64) (int64, error)
 	// Review settles up to limit writes in stage Review, and returns the lane of each.
 	Review(s db.Session, account int64, limit int) ([]string, error)
 	// Promote makes the first write of each of the lanes Ready, unless the lane has a head already.
