@@ -45,7 +45,9 @@ func TestFailedAttemptsAreJudgedByWhatTheyProve(t *testing.T) {
 		"stored 429 that is cut off": {kit.Error{Status: 429, Replayed: true, MayHaveRun: true, Transient: true}, transport.KeyUnknown, Outage},
 		"in progress":                {kit.Error{Status: 409, MayHaveRun: true}, transport.KeyRunning, Unsettled},
 		"key reused":                 {kit.Error{Status: 422}, transport.KeyTaken, Unknowable},
-		"404":                        {kit.Error{Status: 404}, transport.KeyRefused, Refused},
+		"404":                        {kit.Error{Status: 404, Code: "not_found"}, transport.KeyRefused, Refused},
+		"404 with no code":           {kit.Error{Status: 404, Message: "no route"}, transport.KeyUnknown, Outage},
+		"422 with only a message":    {kit.Error{Status: 422, Message: "invalid"}, transport.KeyUnknown, Refused},
 		"404 whose body is cut off":  {kit.Error{Status: 404, MayHaveRun: true}, transport.KeyUnknown, Outage},
 	} {
 		assert.Equal(t, c.want, judge(&c.err, c.key), name)

@@ -172,10 +172,17 @@ func judge(e *kit.Error, state transport.KeyState) Verdict {
 		return Unknowable
 	case aboutAccount && e.Replayed && state != transport.KeyUnknown:
 		return Spent
-	case aboutAccount, e.Status/100 != 4, e.MayHaveRun:
+	case aboutAccount, e.Status/100 != 4, e.MayHaveRun, !fromVendor(e):
 		return Outage
 	}
 	return Refused
+}
+
+// fromVendor tells the vendor's own 4xx from a proxy's. With no code, it takes a reply from the
+// vendor's store, or a message under a status that only the reader of the request can give.
+func fromVendor(e *kit.Error) bool {
+	aboutContent := e.Status == http.StatusPreconditionFailed || e.Status == http.StatusUnprocessableEntity
+	return e.Code != "" || e.Replayed || (aboutContent && e.Message != "")
 }
 
 // keyOf must stay the same in every release: a write that is under way relies on it.

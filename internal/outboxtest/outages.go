@@ -4,6 +4,8 @@ import (
 	"context"
 	"database/sql"
 	"net/http"
+	"net/http/httptest"
+	"strconv"
 	"time"
 
 	"github.com/oncekit/oncekit/doolae"
@@ -16,6 +18,7 @@ var outageTests = []func(*rig){
 	successorKeyIsRememberedAndHasItsOwnDay, oneAccountsOutageDelaysNoOther, retryAfterHoldsTheAccountOnEveryReplica,
 	revokedKeyFailsNothing, writeThatAlwaysFailsHoldsUpNoOther, keyInProgressIsWaitedOut, keyIsTrustedFor23Hours,
 	keyThatAnotherRequestUsedNeedsAPerson, existsIsASuccessOnlyAfterTheKeyHasExpired, replicasThatDieInAnOutageLeaveFewInDoubt,
+	proxysPageRefusesNothing,
 }
 
 // endure lets two days go by, with a replica that starts afresh every four hours.
@@ -235,4 +238,23 @@ func replicasThatDieInAnOutageLeaveFewInDoubt(r *rig) {
 
 	r.Equal(ids("n", 100), sorted(r.notified()))
 	r.LessOrEqual(r.stats(o).InDoubt, int64(16))
+}
+
+func proxysPageRefusesNothing(r *rig) {
+	o := r.saving()
+	r.queue(o, notices(ids("n", 20), "")...)
+	for _, status := range []int{http.StatusNotFound, http.StatusBadRequest} {
+		proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			http.Error(w, "<html>default backend</html>", status)
+		}))
+		r.t.Cleanup(proxy.Close)
+		client, err := doolae.NewClient(doolae.Config{APIKey: r.fake.APIKey, BaseURL: proxy.URL, Clock: r.clock})
+		r.NoError(err)
+		r.NoError(o.Add(r.ctx, doolae.Account{Name: home, Client: client}))
+		r.Error(o.Drain(r.ctx))
+		r.Contains(r.stats(o).Outage, strconv.Itoa(status))
+		r.Empty(r.results())
+	}
+	r.NoError(r.saving().Drain(r.ctx))
+	r.Equal(ids("n", 20), sorted(r.notified()))
 }
