@@ -26,14 +26,16 @@ func (r rules) afterProbe(b store.Breaker, t *tried) store.Breaker {
 		return b
 	}
 	// A write that fails again may be the only one that does, so it makes the wait no longer.
-	if b.Failures == 0 || (t.probe && (t.Attempts == 0 || !a.MayHaveRun)) {
+	// If it did not run, nothing else bounds how many such writes there are, so it does start the wait.
+	if b.Failures == 0 || (t.probe && (t.Attempts == 0 || (!a.MayHaveRun && b.Failures == 1))) {
 		b.Failures++
 	}
 	if a.MayHaveRun && t.SentAt == 0 && !t.protection.Lasting {
 		b.Exposed++
 	}
-	if b.Failures > 1 { // The first probe goes at once.
-		b.RetryAt = max(b.RetryAt, backoff(r.opts, r.now, b.Failures-1))
+	// The first probe goes at once, and the wait grows only when more than a few writes have failed.
+	if b.Failures > 1 {
+		b.RetryAt = max(b.RetryAt, backoff(r.opts, r.now, max(b.Failures-maxExposed, 1)))
 	}
 	if asked := min(handler.RetryAfter(a.Err), day); asked > 0 {
 		jitter := timing.Backoff(asked/8, 10*time.Second, 1)

@@ -18,7 +18,7 @@ var outageTests = []func(*rig){
 	successorKeyIsRememberedAndHasItsOwnDay, oneAccountsOutageDelaysNoOther, retryAfterHoldsTheAccountOnEveryReplica,
 	revokedKeyFailsNothing, writeThatAlwaysFailsHoldsUpNoOther, keyInProgressIsWaitedOut, keyIsTrustedFor23Hours,
 	keyThatAnotherRequestUsedNeedsAPerson, existsIsASuccessOnlyAfterTheKeyHasExpired, replicasThatDieInAnOutageLeaveFewInDoubt,
-	proxysPageRefusesNothing,
+	proxysPageRefusesNothing, fewWritesThatAlwaysFailDelayAnotherByASecond,
 }
 
 // endure lets two days go by, with a replica that starts afresh every four hours.
@@ -257,4 +257,28 @@ func proxysPageRefusesNothing(r *rig) {
 	}
 	r.NoError(r.saving().Drain(r.ctx))
 	r.Equal(ids("n", 20), sorted(r.notified()))
+}
+
+func fewWritesThatAlwaysFailDelayAnotherByASecond(r *rig) {
+	o := r.plain()
+	for _, status := range []int{http.StatusInternalServerError, http.StatusForbidden} {
+		name := strconv.Itoa(status)
+		r.fake.ClearFaults()
+		r.fake.Inject(doolaetest.Fault{Kind: doolaetest.ServerError, Status: status, Path: "/v1/messages", Times: -1})
+		aSecondPasses := func() {
+			r.clock.Advance(time.Second)
+			r.NoError(o.RunOnce(r.ctx))
+		}
+		for _, id := range ids(name, 10) {
+			r.queue(o, doolae.Write{Account: home, ID: id, Call: doolae.CreateMessage(struct{}{})})
+			aSecondPasses()
+		}
+		for range 15 {
+			aSecondPasses()
+		}
+		r.queue(o, notice(name, ""))
+		aSecondPasses()
+		r.Contains(r.notified(), name)
+		r.changed(10)(o.DiscardAll(r.ctx, kit.Filter{State: kit.StateFailing}))
+	}
 }
