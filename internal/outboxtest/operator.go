@@ -31,7 +31,7 @@ func writesLookUpOnAnyReplica(r *rig) {
 
 	created := time.UnixMicro(queued.UnixMicro())
 	r.Equal(kit.Item{
-		Account: home, Ref: "sent", Type: "POST /v1/bills", State: kit.StateSent, CreatedAt: created, FinishedAt: created.Add(time.Hour),
+		ID: kit.NoID, Account: home, Ref: "sent", Type: "POST /v1/bills", State: kit.StateSent, CreatedAt: created, FinishedAt: created.Add(time.Hour),
 	}, r.item(other, "sent"))
 	r.Equal(kit.StateRefused, r.item(other, "refused").State)
 	r.Contains(r.item(other, "refused").Reason, "404")
