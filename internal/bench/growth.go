@@ -26,11 +26,15 @@ func growthJobs(s settings) (jobs []job) {
 		history := newGrowth("history", e, s.pick(1_000_000, 200_000), func(name string, size int) *side {
 			return withHistory(e, name, size, s.pick(10_240, 3_072))
 		})
-		records := sized("records", 500_000, reconciling)
 		jobs = append(jobs,
 			job{rows: history.rows()},
 			job{rounds: s.pick(1, 3), cold: !s.check, rows: sized("backlog", s.pick(200_000, 15_000), applying{feed: small}.oncekit(timedWithHeap)).rows()},
-			job{rounds: s.pick(1, 3), cold: !s.check, rows: sized("catchup", s.pick(100_000, 10_000), catchingUp).rows()},
+			job{rounds: s.pick(1, 3), cold: !s.check, rows: sized("catchup", s.pick(100_000, 10_000), catchingUp).rows()})
+		if s.check && !e.isPostgres() { // These take minutes, and -check has time for one database.
+			continue
+		}
+		records := sized("records", 500_000, reconciling)
+		jobs = append(jobs,
 			once(sized("writes", 200_000, sending{}.oncekit(timedWithHeap)).rows()...),
 			once(records.cost("import", perUnit), records.cost("unchanged", perUnchanged),
 				row{name: records.prefix + "unchanged-calls", ours: figure{records.whole, unchangedCalls}, target: target{kind: none}},

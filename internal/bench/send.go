@@ -20,7 +20,7 @@ func sendJobs(s settings) (jobs []job) {
 			return e.on(name, n, e.peerPool(), t.dbos(options...))
 		}
 
-		fast, n := sending{}, s.pick(1_000, 600)
+		fast, n := sending{}, either(e, s.pick(2_000, 1_500), s.pick(1_000, 600))
 		us, goal := oncekit(fast, n), target{faster, either(e, 3.0, 5)}
 		jobs = append(jobs, job{rows: []row{
 			compare(name+"river", goal, us, e.atEachWorkerCount(n, fast.river)...),
@@ -29,7 +29,7 @@ func sendJobs(s settings) (jobs []job) {
 			compare(name+"plain", goal, us, e.on(plainName, n, e.peerPool(), fast.plain)),
 		}})
 
-		ordered := sending{lanes: 100}
+		ordered, n := sending{lanes: 100}, 1_000
 		jobs = append(jobs, single(name+"100-lanes", target{faster, 3}, oncekit(ordered, n), viaDBOS(ordered, "DBOS", n, dbos.WithPartitionConcurrency(1))))
 
 		for _, concurrency := range []int{8, 64} {
