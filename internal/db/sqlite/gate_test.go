@@ -6,7 +6,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
 
@@ -17,7 +16,8 @@ func backlog(t *testing.T, g *gate, writers int) *sync.WaitGroup {
 		all.Go(func() {
 			for time.Now().Before(end) {
 				leave, err := g.enter(t.Context(), false)
-				if !assert.NoError(t, err) {
+				if err != nil {
+					t.Error(err)
 					return
 				}
 				time.Sleep(5 * time.Millisecond)
