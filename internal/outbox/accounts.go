@@ -26,7 +26,7 @@ var errErasing = errors.New("it is being erased: call Erase again to finish that
 // account is one that this process serves.
 type account struct {
 	name string
-	// id is 0 while a listed account is not yet stored.
+	// id is 0 while a listed account is not yet stored, and once an added one is known to be erased.
 	id atomic.Int64
 	// listed is set if it came from the roster.
 	listed, removed atomic.Bool
@@ -74,7 +74,11 @@ func (o *Outbox) Add(ctx context.Context, name string, sender Sender) error {
 
 // register returns an account's id, and stores it first if it is new.
 func (o *Outbox) register(s db.Session, name string) (int64, error) {
-	if err := o.store.AddAccount(s, lease.NewOwner(), o.cfg.Vendor, name); err != nil {
+	return o.registerAs(s, name, lease.NewOwner())
+}
+
+func (o *Outbox) registerAs(s db.Session, name string, id int64) (int64, error) {
+	if err := o.store.AddAccount(s, id, o.cfg.Vendor, name); err != nil {
 		return 0, err
 	}
 	found, err := o.store.FindAccounts(s, o.cfg.Vendor, []string{name})
@@ -150,8 +154,13 @@ func (o *Outbox) listIsFresh() bool {
 	return time.Since(time.UnixMicro(o.listedAt.Load())) < roster.Interval
 }
 
-// refresh lists the accounts, and stores those that are new.
+// refresh stores the accounts that are new or were lost.
 func (o *Outbox) refresh(ctx context.Context) error {
+	return errors.Join(o.refreshListed(ctx), o.restoreAdded(ctx))
+}
+
+// refreshListed lists the accounts, and stores those that are new.
+func (o *Outbox) refreshListed(ctx context.Context) error {
 	if o.roster == nil {
 		return nil
 	}
@@ -190,16 +199,18 @@ func (o *Outbox) storeListed(ctx context.Context) error {
 	})
 }
 
-// followRoster refreshes the accounts until ctx ends, and signals changed each time.
+// followRoster refreshes the accounts until ctx ends, and signals changed after each listing.
 func (o *Outbox) followRoster(ctx context.Context, changed chan<- struct{}) {
-	for failures := 0; o.roster != nil && ctx.Err() == nil; {
+	for failures := 0; ctx.Err() == nil; {
 		wait := timing.Backoff(roster.Interval, roster.Interval, 1)
 		if err := o.refresh(ctx); err != nil && ctx.Err() == nil {
 			o.log.WarnContext(ctx, "cannot refresh the outbox's accounts", "error", err)
 			failures++
 			wait = timing.Backoff(time.Second, roster.Interval, failures)
 		}
-		signal(changed)
+		if o.roster != nil {
+			signal(changed)
+		}
 		_ = timing.System{}.Sleep(ctx, wait)
 	}
 }

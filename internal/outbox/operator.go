@@ -35,7 +35,7 @@ func read[T any](ctx context.Context, o *Outbox, account string, query func(db.S
 // current is served, for a process whose Run may not be keeping the roster's accounts fresh.
 func (o *Outbox) current(ctx context.Context, account string) (served, error) {
 	if !o.running.Load() && !o.listIsFresh() {
-		if err := roster.For("", o.refresh(ctx)); err != nil {
+		if err := roster.For("", o.refreshListed(ctx)); err != nil {
 			return nil, err
 		}
 	}

@@ -146,17 +146,23 @@ func digest(r *store.Request) []byte {
 	return sum[:16]
 }
 
-// insertFor stores a listed account, if need be, in the caller's transaction: on SQLite
+// insertFor stores a listed or lost account, if need be, in the caller's transaction: on SQLite
 // another would wait for that one.
 func (o *Outbox) insertFor(s db.Session, a *account, e *store.Entry, laneName string) (queued bool, err error) {
 	e.Account = a.id.Load()
 	if e.Account != 0 {
 		queued, err = o.insert(s, a, e, laneName)
-		if !errors.Is(err, kit.ErrUnknownAccount) || !a.listed.Load() {
+		if !errors.Is(err, kit.ErrUnknownAccount) {
 			return queued, err
 		}
 	}
-	if e.Account != 0 || !o.listIsFresh() { // It may have been erased since it was listed.
+	if e.Account != 0 && !a.listed.Load() {
+		if e.Account, err = o.restoreIn(s, a, e.Account); err != nil {
+			return false, err
+		}
+		return o.insert(s, a, e, laneName)
+	}
+	if e.Account != 0 || !a.listed.Load() || !o.listIsFresh() { // It may have been erased since it was listed.
 		if a, err = o.relist(s.Ctx, a.name); err != nil {
 			return false, err
 		}

@@ -15,6 +15,7 @@ import (
 var operatorTests = []func(*rig){
 	writesLookUpOnAnyReplica, filtersSelectListAndGroup, noRetryReleasesAWriteInDoubt, bulkRetryGoesPastAPage,
 	eraseLeavesNoRowWhileAnotherReplicaWorks, eraseWaitsForATransactionThatHasQueued,
+	accountThatARestoreLostGoesOnWorking, erasedAccountIsNotRestored,
 }
 
 func writesLookUpOnAnyReplica(r *rig) {
@@ -177,5 +178,44 @@ func eraseWaitsForATransactionThatHasQueued(r *rig) {
 	r.NoError(eraser.Erase(r.ctx, home))
 	r.ErrorIs(o.Queue(r.ctx, older, notice("older", "")), doolae.ErrUnknownAccount)
 	r.NoError(older.Commit())
+	r.Empty(r.rowsOfAccounts())
+}
+
+func accountThatARestoreLostGoesOnWorking(r *rig) {
+	web, worker := r.plain(), r.plain()
+	restore := func() { r.exec(`DELETE FROM oncekit_outbox`, `DELETE FROM oncekit_outbox_accounts`) }
+	restore()
+	r.queue(web, notice("a", ""))
+	r.NoError(worker.RunOnce(r.ctx))
+	r.Equal([]string{"a"}, r.notified())
+
+	restore()
+	r.NoError(worker.RunOnce(r.ctx))
+	r.Equal(kit.Stats{Account: home}, r.stats(worker))
+
+	restore()
+	r.queue(r.plain(), notice("b", "")) // A new replica adds it under another id.
+	r.queue(web, notice("c", ""))
+	r.NoError(worker.RunOnce(r.ctx))
+	r.Equal([]string{"a", "b", "c"}, sorted(r.notified()))
+}
+
+func erasedAccountIsNotRestored(r *rig) {
+	var older *sql.Tx
+	eraser := r.open(doolae.OutboxConfig{})
+	if r.database.Postgres { // Its snapshot shows neither the account nor its erasure.
+		older = r.begin(sql.LevelRepeatableRead)
+		r.NoError(note(r.ctx, older, "older", "began"))
+	}
+	o := r.plain()
+	r.NoError(eraser.Erase(r.ctx, home))
+	if older != nil {
+		r.ErrorIs(o.Queue(r.ctx, older, notice("a", "")), doolae.ErrUnknownAccount)
+		r.NoError(older.Commit())
+	}
+	for range 2 {
+		r.ErrorIs(queueAll(r.ctx, o, notice("a", "")), doolae.ErrUnknownAccount)
+		r.NoError(o.RunOnce(r.ctx))
+	}
 	r.Empty(r.rowsOfAccounts())
 }

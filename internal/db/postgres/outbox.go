@@ -26,7 +26,12 @@ func (outbox) FindAccounts(s db.Session, vendor string, names []string) ([]store
 }
 
 func (outbox) StartErasing(s db.Session, account int64) error {
-	return s.Do(`UPDATE $schema.oncekit_outbox_accounts SET erasing = true WHERE id = $1`, account)
+	return s.Do(`WITH marked AS (UPDATE $schema.oncekit_outbox_accounts SET erasing = true WHERE id = $1)
+		INSERT INTO $schema.oncekit_erased (id, vendor, name) VALUES (-$1::bigint, '', '') ON CONFLICT DO NOTHING`, account)
+}
+
+func (outbox) Erased(s db.Session, account int64) (bool, error) {
+	return db.Value[bool](s, `SELECT true FROM $schema.oncekit_erased WHERE id = -$1::bigint`, account)
 }
 
 func (outbox) EraseSome(s db.Session, account int64, limit int) (int64, error) {

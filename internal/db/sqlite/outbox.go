@@ -30,7 +30,14 @@ func (outbox) FindAccounts(s db.Session, vendor string, names []string) ([]store
 }
 
 func (outbox) StartErasing(s db.Session, account int64) error {
-	return s.Do(`UPDATE oncekit_outbox_accounts SET erasing = 1 WHERE id = ?1`, account)
+	if err := s.Do(`UPDATE oncekit_outbox_accounts SET erasing = 1 WHERE id = ?1`, account); err != nil {
+		return err
+	}
+	return s.Do(`INSERT INTO oncekit_erased (id, vendor, name) VALUES (-?1, '', '') ON CONFLICT DO NOTHING`, account)
+}
+
+func (outbox) Erased(s db.Session, account int64) (bool, error) {
+	return db.Value[bool](s, `SELECT 1 FROM oncekit_erased WHERE id = -?1`, account)
 }
 
 func (outbox) EraseSome(s db.Session, account int64, limit int) (int64, error) {

@@ -26,8 +26,11 @@ type Accounts interface {
 	AddAccount(s db.Session, id int64, vendor, name string) error
 	// FindAccounts returns those of the accounts that are stored.
 	FindAccounts(s db.Session, vendor string, names []string) ([]Account, error)
-	// StartErasing ends an account's lease, and turns its new writes away.
+	// StartErasing ends an account's lease, and turns its new writes away. It records
+	// the id for good in oncekit_erased, negated so that it is none of a receiver's.
 	StartErasing(s db.Session, account int64) error
+	// Erased reports whether StartErasing was called for an id.
+	Erased(s db.Session, account int64) (bool, error)
 	// EraseSome deletes up to limit rows of each of an account's tables, and returns their number.
 	EraseSome(s db.Session, account int64, limit int) (int64, error)
 	// DeleteAccount waits for the transactions that have queued to an account, and deletes its own row.
