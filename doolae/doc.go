@@ -11,5 +11,8 @@
 // To rerun a job after a crash, treat [ErrExists] as done for readings, bills,
 // tenants and rooms, and give other writes a key from [KeyFor].
 //
+// An [Outbox] does that for you. It stores a write in your own database
+// transaction, and sends it once if that commits, through outages and restarts.
+//
 // The package is tested against the fake in doolaetest, not the live service.
 package doolae

@@ -5,7 +5,8 @@
 //   - [NewVerifier], [ParseEvent], [Marks] and [Cursor] check, decode and order
 //     events, and do no I/O.
 //   - [Receiver] stores webhooks in your database, applies each once through
-//     your handlers, and fetches the ones that it missed.
+//     your handlers, and fetches the ones that it missed. [Outbox] stores a
+//     write in your own transaction, and sends it if that commits.
 //
 // The package is tested against the fake in doorloomtest, not the live service.
 // Most of the wire format is known from one public integration; see [Wire].

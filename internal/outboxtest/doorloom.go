@@ -19,6 +19,7 @@ var doorloomTests = []func(*rig){
 	bookingIsCreatedChangedAndCancelledOnceThroughLostReplies, refusedCreateEndsTheBookingsWrites, changeThatDidNotLandIsSentAgain,
 	bookingHasOneLaneUnderEitherID, oldOrUnkeyedCreateIsInDoubt, propertyThatExistsAfterALostReplyIsASuccess,
 	changeThatTheBookingCannotShowNeedsAPerson, changeThatMayStillLandIsNotOvertaken, changeOfADeadSenderIsNotOvertaken,
+	changeThatWasNotCreatedIsSentUnderANewID,
 }
 
 // hotel is a rig with a fake Doorloom that has one property of one unit.
@@ -236,4 +237,16 @@ func changeOfADeadSenderIsNotOvertaken(r *rig) {
 	h.loseFirstUpdate(pool, func() { _ = pool.Close() })
 	r.lapseLeases(h.outbox)
 	h.landFirstUpdateLate()
+}
+
+func changeThatWasNotCreatedIsSentUnderANewID(r *rig) {
+	h, update := r.hotel(doorloom.Wire{}), doorloom.UpdateBooking(ours, notes("late"))
+	h.queue("update", update)
+	r.NoError(h.outbox.Drain(r.ctx))
+	r.ErrorIs((<-h.ended).Err, doorloom.ErrNotCreated)
+	h.booked()
+	h.queue("update", update)
+	h.queue("update/2", update)
+	r.NoError(h.outbox.Drain(r.ctx))
+	r.Equal([]string{"update 0@0", "create 1@1", "update/2 1@2"}, r.results())
 }

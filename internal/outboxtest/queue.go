@@ -16,7 +16,7 @@ import (
 var queueTests = []func(*rig){
 	onlyACommittedWriteIsSent, refusalByQueueLeavesTheTransactionUsable, repeatedIDDoesNothing,
 	refusedOrDiscardedIDTakesANewRequest, repeatThatTheSnapshotCannotSeeSpoilsNothing, everyCallSendsWhatTheClientWould,
-	lostDatabaseResendsUnderTheSameKey, finishedWriteKeepsNoBody, textStaysText,
+	lostDatabaseResendsUnderTheSameKey, finishedWriteKeepsNoBody, textStaysText, correctionFollowsTheDiscardOfItsParkedOriginal,
 }
 
 func onlyACommittedWriteIsSent(r *rig) {
@@ -205,4 +205,25 @@ func textStaysText(r *rig) {
 		r.Equal(kit.StateSent, r.item(o, id).State)
 	}
 	r.changed(0)(o.Count(r.ctx, kit.Filter{Reason: "\x00\xff%", Type: "'"}))
+}
+
+func correctionFollowsTheDiscardOfItsParkedOriginal(r *rig) {
+	o := r.outbox(doolae.OutboxConfig{OnResult: func(_ context.Context, _ *sql.Tx, result doolae.Result) error {
+		if result.Err != nil {
+			return doolae.Park(result.Err)
+		}
+		return nil
+	}})
+	r.queue(o, bill("a"))
+	r.NoError(o.Drain(r.ctx))
+	r.queue(o, doolae.Write{Account: home, ID: "second", Lane: "a", Call: bill("a").Call})
+	r.Error(o.Drain(r.ctx))
+	parked := r.item(o, "second")
+	r.queue(o, notice("second", "a"))
+	r.NoError(o.Drain(r.ctx))
+	r.Empty(r.notified())
+
+	r.NoError(o.Discard(r.ctx, parked.ID))
+	r.NoError(o.Drain(r.ctx))
+	r.Equal([]string{"second"}, r.notified())
 }
