@@ -199,18 +199,16 @@ func (o *Outbox) storeListed(ctx context.Context) error {
 	})
 }
 
-// followRoster refreshes the accounts until ctx ends, and signals changed after each listing.
+// followRoster refreshes the accounts until ctx ends, and signals changed each time.
 func (o *Outbox) followRoster(ctx context.Context, changed chan<- struct{}) {
-	for failures := 0; ctx.Err() == nil; {
+	for failures := 0; o.roster != nil && ctx.Err() == nil; {
 		wait := timing.Backoff(roster.Interval, roster.Interval, 1)
-		if err := o.refresh(ctx); err != nil && ctx.Err() == nil {
+		if err := o.refreshListed(ctx); err != nil && ctx.Err() == nil {
 			o.log.WarnContext(ctx, "cannot refresh the outbox's accounts", "error", err)
 			failures++
 			wait = timing.Backoff(time.Second, roster.Interval, failures)
 		}
-		if o.roster != nil {
-			signal(changed)
-		}
+		signal(changed)
 		_ = timing.System{}.Sleep(ctx, wait)
 	}
 }

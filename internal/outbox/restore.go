@@ -7,6 +7,8 @@ import (
 	"slices"
 
 	"github.com/oncekit/oncekit/internal/db"
+	"github.com/oncekit/oncekit/internal/roster"
+	"github.com/oncekit/oncekit/internal/timing"
 )
 
 // A failover or a restore loses the accounts that were added since. A process that serves
@@ -82,4 +84,10 @@ func (o *Outbox) restoreAdded(ctx context.Context) error {
 		a.id.CompareAndSwap(was, id)
 	}
 	return nil
+}
+
+func (o *Outbox) keepRestoring(ctx context.Context) {
+	for (timing.System{}).Sleep(ctx, roster.Interval) == nil {
+		o.warnDatabase(ctx, o.restoreAdded(ctx))
+	}
 }

@@ -108,6 +108,7 @@ func (o *Outbox) Run(ctx context.Context) error {
 	look, listed := make(chan served), make(chan struct{}, 1)
 	all.Go(func() { o.commits.watch(ctx, look) })
 	all.Go(func() { o.followRoster(ctx, listed) })
+	all.Go(func() { o.keepRestoring(ctx) })
 	all.Go(func() { o.sweepHourly(ctx) })
 
 	p := &pass{Outbox: o, grace: runGrace}
