@@ -11,6 +11,7 @@ import (
 	"flag"
 	"fmt"
 	"log"
+	"log/slog"
 	"net/url"
 	"os"
 	"os/signal"
@@ -84,7 +85,10 @@ func run(ctx context.Context, args []string, api doolae.Config, out *log.Logger)
 		return fmt.Errorf("ledger %q: %w", *path, err)
 	}
 	if j.client, err = doolae.NewClient(api); err == nil {
-		j.Outbox, err = doolae.NewOutbox(ctx, doolae.OutboxConfig{DB: db, Clock: api.Clock, OnResult: j.onResult, Options: doolae.OutboxOptions{Concurrency: *workers}})
+		j.Outbox, err = doolae.NewOutbox(ctx, doolae.OutboxConfig{
+			DB: db, Clock: api.Clock, OnResult: j.onResult, Options: doolae.OutboxOptions{Concurrency: *workers},
+			Logger: slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{ReplaceAttr: roomForID})),
+		})
 	}
 	if err == nil {
 		err = j.Add(ctx, doolae.Account{Name: "billing", Client: j.client})
@@ -176,7 +180,17 @@ func (j *job) put(ctx context.Context, tx *sql.Tx, e entry) error {
 	if _, err := tx.Exec(`REPLACE INTO rooms VALUES (?, ?, ?)`, e.Month.String(), e.RoomID, string(text)); err != nil || e.State == "sent" || e.Refusal != "" {
 		return err
 	}
-	return j.Queue(ctx, tx, doolae.Write{Account: "billing", ID: string(text), Call: call})
+	err := j.Queue(ctx, tx, doolae.Write{Account: "billing", ID: string(text), Call: call})
+	return cmp.Or(errors.Unwrap(err), err) // The cause alone, as the ID means nothing to the operator.
+}
+
+// roomForID makes the outbox's log name a write by its room.
+func roomForID(_ []string, a slog.Attr) slog.Attr {
+	var e entry
+	if a.Key == "id" && json.Unmarshal([]byte(a.Value.String()), &e) == nil {
+		return slog.String("room", e.RoomID)
+	}
+	return a
 }
 
 // openLedger waits for any other run. It then turns a ledger of JSON lines into SQLite, in one rename.

@@ -104,7 +104,8 @@ func TestInterruptNamesTheUnfinishedRooms(t *testing.T) {
 	g.startUntilHeld(t, cmd, 1)
 	require.NoError(t, cmd.Process.Signal(os.Interrupt))
 	require.EqualError(t, cmd.Wait(), "exit status 1")
-	require.Regexp(t, `[23] of 3 rooms failed:\n(  "a": .*\n)?  "b": no notice.*\n  "c": no notice`, stderr.String())
+	require.Regexp(t, `[23] of 3 rooms failed:\n(  "a": .*\n)?  "b": no notice.*\n  "c": no (bill|notice)`, stderr.String())
+	require.Contains(t, stderr.String(), "room=b")
 
 	close(g.open)
 	require.NoError(t, f.bill("a", "b", "c"))
