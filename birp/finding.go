@@ -36,7 +36,7 @@ func (f finding) item() (inbox.Item, error) {
 	if f.Rebuild {
 		key, label = "rebuild "+key, " rebuild"
 	}
-	return inbox.Item{Identity: inbox.Identity{Type: string(f.Resource) + label}, Payload: payload, TaskKey: key}, err
+	return inbox.Item{Identity: inbox.Identity{ID: f.ID, Type: string(f.Resource) + label}, Payload: payload, TaskKey: key}, err
 }
 
 func itemsOf(findings []finding) (items []inbox.Item, err error) {
@@ -51,7 +51,7 @@ func itemsOf(findings []finding) (items []inbox.Item, err error) {
 
 func (f finding) followUp(label, after string) (inbox.FollowUp, error) {
 	payload, err := wire.Save(&f)
-	return inbox.FollowUp{Payload: payload, Type: label, After: after}, err
+	return inbox.FollowUp{Payload: payload, ID: f.ID, Type: label, After: after}, err
 }
 
 // record has no raw form if the listing lacked it.

@@ -97,8 +97,8 @@ type Item struct {
 	// ID is for Retry, Discard and [Filter]. Once the item is finished it is [NoID].
 	ID      int64
 	Account string
-	// Ref is the vendor's id of the event, or your ID of the write. It is empty for an
-	// event that has none, and for work that a reconcile or rebuild queued.
+	// Ref is the vendor's id of the event, or your ID of the write. For work on a BIRP
+	// record that no event asked for, it is the record's id. It is empty if there is none.
 	Ref string
 	// Type is the event's type, or the write's method and route.
 	Type  string

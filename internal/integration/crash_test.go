@@ -43,7 +43,7 @@ func runChild() {
 	ctx := context.Background()
 	r, err := doorloom.NewReceiver(ctx, doorloom.ReceiverConfig{
 		DB: db, Clock: doorloomtest.NewClock(c.Now),
-		OnOther: func(ctx context.Context, tx *sql.Tx, e doorloom.Event) error {
+		OnBooking: func(ctx context.Context, tx *sql.Tx, e doorloom.BookingChanged) error {
 			defer die(e, false)
 			return addEffect(ctx, tx, e.Meta().ID)
 		},

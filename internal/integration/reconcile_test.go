@@ -13,6 +13,7 @@ import (
 
 	"github.com/oncekit/oncekit/birp"
 	"github.com/oncekit/oncekit/birp/birptest"
+	"github.com/oncekit/oncekit/kit"
 )
 
 var full = birp.ReconcileOptions{Full: true}
@@ -404,4 +405,17 @@ func (w *world) forbidWrites(table string) {
 		w.exec(fmt.Sprintf(`CREATE TRIGGER forbid_%s_%s AFTER %[1]s ON %[2]s WHEN NOT EXISTS (SELECT 1 FROM effects)
 			BEGIN SELECT RAISE(ABORT, 'forbidden'); END`, write, table))
 	}
+}
+
+func TestReconcileQueuesOneItemForARecordThatIsStillPendingAndNamesIt(t *testing.T) {
+	eachShop(t, func(t *testing.T, _ *world, s *shop) {
+		s.put("order", "o1", 1)
+		for range 3 {
+			require.NoError(t, s.Reconcile(t.Context(), "a", full))
+		}
+		items, err := s.List(t.Context(), kit.Filter{State: kit.StatePending}, 0, 10)
+		require.NoError(t, err)
+		require.Len(t, items, 1)
+		require.Equal(t, "o1", items[0].Ref)
+	})
 }

@@ -63,8 +63,8 @@ WHERE id = ANY($2::bigint[]) AND owner = $1 AND stage = 0`
   DELETE FROM $schema.oncekit_queue WHERE id = ANY(ARRAY(SELECT id FROM $schema.oncekit_queue
     WHERE account = $1 AND record = ANY($7::text[]) AND record <> '' AND stage = 1 AND state + 0 <> 2 FOR UPDATE SKIP LOCKED))
 )
-INSERT INTO $schema.oncekit_queue (account, received, due, ref, event_id, state, stage, needs, type, trace, record, payload)
-SELECT $1, $2, $2, 't', '', stage, * FROM unnest($3::int[], $4::text[], $5::text[], $6::text[], $7::text[], $8::bytea[]) AS t (stage)`
+INSERT INTO $schema.oncekit_queue (account, received, due, ref, state, stage, needs, type, trace, record, payload, event_id)
+SELECT $1, $2, $2, 't', stage, * FROM unnest($3::int[], $4::text[], $5::text[], $6::text[], $7::text[], $8::bytea[], $9::text[]) AS t (stage)`
 )
 
 func markKey(m *store.Mark) string  { return m.Key }
@@ -95,7 +95,8 @@ func (inbox) Record(s db.Session, r store.Record) error {
 			db.Column(r.Tasks, func(t *store.Task) string { return t.Type }),
 			db.Column(r.Tasks, func(t *store.Task) string { return t.Trace }),
 			db.Column(r.Tasks, func(t *store.Task) string { return t.Record }),
-			db.Column(r.Tasks, func(t *store.Task) []byte { return t.Payload }))
+			db.Column(r.Tasks, func(t *store.Task) []byte { return t.Payload }),
+			db.Column(r.Tasks, func(t *store.Task) string { return t.EventID }))
 	}
 	return err
 }

@@ -85,7 +85,7 @@ var inboxStatements = store.Statements{
 	SaveMarks:    `INSERT INTO $schema.oncekit_marks VALUES ($1, $2, $3) ON CONFLICT (account, key) DO UPDATE SET data = excluded.data`,
 	Sequences:    `SELECT ref FROM $schema.oncekit_seen WHERE account = $1 AND ref > $2 ORDER BY ref LIMIT $3`,
 	Unapplied:    `SELECT ref FROM $schema.oncekit_queue WHERE account = $1 AND stage = 0 AND ref > 's' AND ref < 't' ORDER BY ref`,
-	FailedTasks:  `SELECT id, ref FROM $schema.oncekit_queue WHERE account = $1 AND ref > 't' AND reason <> ''`,
+	Tasks:        `SELECT ref, CASE state WHEN 4 THEN id ELSE 0 END FROM $schema.oncekit_queue WHERE account = $1 AND ref > 't' AND (state <> 2 OR reason <> '')`,
 	SweepStep:    `SELECT ref FROM $schema.oncekit_seen WHERE account = $1 AND ref >= $2 AND ref < $3 ORDER BY ref LIMIT 1 OFFSET $4`,
 	Sweep: `DELETE FROM $schema.oncekit_seen s WHERE account = $1 AND ref >= $2 AND ref < $3 AND at < $4
 		AND coalesce((SELECT finished FROM $schema.oncekit_outcomes WHERE account = $1 AND event_id = s.event_id AND ref = s.ref), at) < $4

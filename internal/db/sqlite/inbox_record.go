@@ -72,8 +72,8 @@ func (inbox) Record(s db.Session, r store.Record) error {
 				WHERE account = ?1 AND record = ?2 AND record <> '' AND stage = 1 AND state <> 2`, r.Account, t.Record)
 		}
 		w.exec(`INSERT INTO oncekit_queue (id, account, received, due, ref, event_id, state, stage, needs, type, trace, record, payload)
-			VALUES (`+newRowID+`, ?2, ?3, ?3, 't', '', ?4, ?4, ?5, ?6, ?7, ?8, ?9)`,
-			Now(), r.Account, r.Now, int64(t.Stage), t.Needs, t.Type, t.Trace, t.Record, t.Payload)
+			VALUES (`+newRowID+`, ?2, ?3, ?3, 't', ?10, ?4, ?4, ?5, ?6, ?7, ?8, ?9)`,
+			Now(), r.Account, r.Now, int64(t.Stage), t.Needs, t.Type, t.Trace, t.Record, t.Payload, t.EventID)
 	}
 	return w.err
 }

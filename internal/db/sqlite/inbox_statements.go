@@ -87,7 +87,7 @@ var inboxStatements = store.Statements{
 	SaveMarks:    `INSERT INTO oncekit_marks VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET data = excluded.data`,
 	Sequences:    `SELECT ref FROM oncekit_seen WHERE account = ?1 AND ref > ?2 ORDER BY ref LIMIT ?3`,
 	Unapplied:    `SELECT ref FROM oncekit_queue WHERE account = ?1 AND stage = 0 AND ref > 's' AND ref < 't' ORDER BY ref`,
-	FailedTasks:  `SELECT id, ref FROM oncekit_queue WHERE account = ?1 AND ref > 't' AND reason <> ''`,
+	Tasks:        `SELECT ref, iif(state = 4, id, 0) FROM oncekit_queue WHERE account = ?1 AND ref > 't' AND (state <> 2 OR reason <> '')`,
 	SweepStep:    `SELECT ref FROM oncekit_seen WHERE account = ?1 AND ref >= ?2 AND ref < ?3 ORDER BY ref LIMIT 1 OFFSET ?4`,
 	Sweep: `DELETE FROM oncekit_seen AS s WHERE account = ?1 AND ref >= ?2 AND ref < ?3 AND at < ?4
 		AND coalesce((SELECT finished FROM oncekit_outcomes WHERE account = ?1 AND event_id = s.event_id AND ref = s.ref), at) < ?4

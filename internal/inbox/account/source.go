@@ -63,9 +63,9 @@ type Decision struct {
 
 // FollowUp is a task that a [Decision] gives rise to.
 type FollowUp struct {
-	// Payload goes to [Source.Decode]. Type is for the operator.
-	Payload []byte
-	Type    string
+	// Payload goes to [Source.Decode]. ID and Type are for the operator.
+	Payload  []byte
+	ID, Type string
 	// After, if set, names a handler, and makes this a task of which only [Task.After] runs.
 	// Such tasks of one record run one at a time, and a newer one replaces those that are not
 	// under way. One that was under way may still be retried, so it must check that it is the newest.

@@ -5,6 +5,7 @@ package catchup
 import (
 	"context"
 	"errors"
+	"hash/maphash"
 	"time"
 
 	"github.com/oncekit/oncekit/internal/handler"
@@ -41,21 +42,22 @@ type Run struct {
 
 	lease store.Lease
 	row   store.Account
-	// failed has the ids of the tasks that have failed, by ref. It is read on first use.
-	failed map[string]int64
+	// queued has the tasks that were waiting when it was first used, by a hash of their ref, with the id of each that is parked.
+	queued map[uint64]int64
+	seed   maphash.Seed
 }
 
 // Item is an event or a task to queue.
 type Item struct {
 	account.Identity
 	Payload []byte
-	// TaskKey makes the item a task. Tasks with equal keys do the same work.
+	// TaskKey makes the item a task, whose ID and Type are only for the operator. Tasks with equal keys do the same work.
 	TaskKey string
 }
 
 // Queue stores items and saves progress, together.
 //
-// A task that is already queued and failing is not added again. If it is parked and revive is set, it is retried.
+// A task that is already waiting is not added again. If it is parked and revive is set, it is retried.
 func (r *Run) Queue(ctx context.Context, items []Item, progress string, revive bool) error {
 	entries := make([]store.Entry, 0, len(items))
 	for _, item := range items {
@@ -64,12 +66,12 @@ func (r *Run) Queue(ctx context.Context, items []Item, progress string, revive b
 			continue
 		}
 		ref := store.TaskRefs + account.Digest([]byte(item.TaskKey))
-		known, err := r.isFailing(ctx, ref, revive)
+		known, err := r.isQueued(ctx, ref, revive)
 		if err != nil {
 			return err
 		}
 		if !known {
-			entries = append(entries, store.Entry{Account: r.ID, Ref: ref, Type: item.Type, Payload: item.Payload})
+			entries = append(entries, store.Entry{Account: r.ID, Ref: ref, EventID: item.ID, Type: item.Type, Payload: item.Payload})
 		}
 	}
 	if len(entries) == 0 && progress == r.Progress {
@@ -87,20 +89,17 @@ func (r *Run) Queue(ctx context.Context, items []Item, progress string, revive b
 	return nil
 }
 
-func (r *Run) isFailing(ctx context.Context, ref string, revive bool) (bool, error) {
-	if r.failed == nil {
-		rows, err := r.Store.FailedTasks(ctx, r.ID)
-		if err != nil {
+func (r *Run) isQueued(ctx context.Context, ref string, revive bool) (bool, error) {
+	if r.queued == nil {
+		queued, seed := map[uint64]int64{}, maphash.MakeSeed()
+		if err := r.Store.Tasks(ctx, r.ID, func(ref string, parked int64) { queued[maphash.String(seed, ref)] = parked }); err != nil {
 			return false, err
 		}
-		r.failed = make(map[string]int64, len(rows))
-		for _, row := range rows {
-			r.failed[row.Ref] = row.ID
-		}
+		r.queued, r.seed = queued, seed
 	}
-	id, failed := r.failed[ref]
-	if !failed || !revive {
-		return failed, nil
+	id, queued := r.queued[maphash.String(r.seed, ref)]
+	if id == 0 || !revive {
+		return queued, nil
 	}
 	_, err := r.Store.Requeue(ctx, store.Filter{Accounts: []int64{r.ID}, Filter: kit.Filter{ID: id, State: kit.StateParked}}, r.Now())
 	return true, err

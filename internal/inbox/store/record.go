@@ -39,8 +39,8 @@ type Staged struct {
 
 // Task is work that applying a row gives rise to.
 type Task struct {
-	Stage              Stage
-	Needs, Type, Trace string
+	Stage                       Stage
+	Needs, EventID, Type, Trace string
 	// Record orders tasks at StageAfter. One replaces the others of its record that are not Claimed.
 	Record  string
 	Payload []byte

@@ -19,9 +19,15 @@ func (s *Store) Unapplied(ctx context.Context, account int64) ([]int64, error) {
 	return db.Column(refs, func(ref *string) int64 { return SequenceOf(*ref) }), err
 }
 
-// FailedTasks returns the ID and Ref of an account's tasks that have failed.
-func (s *Store) FailedTasks(ctx context.Context, account int64) ([]Row, error) {
-	return db.Select(ctx, s.DB, func(r *Row) []any { return []any{&r.ID, &r.Ref} }, s.sql.FailedTasks, account)
+// Tasks hands visit the ref of each of an account's tasks that has failed or is not under way,
+// with its id if it is parked and otherwise 0.
+func (s *Store) Tasks(ctx context.Context, account int64, visit func(ref string, parked int64)) error {
+	return s.Read(ctx, func(q db.Session) error {
+		return db.Each(q, func(r *Row) []any { return []any{&r.Ref, &r.ID} }, func(r Row) bool {
+			visit(r.Ref, r.ID)
+			return true
+		}, s.sql.Tasks, account)
+	})
 }
 
 const (

@@ -78,7 +78,7 @@ type Statements struct {
 	SaveMarks    string // account, key, data
 	Sequences    string // account, after ref, limit: ref
 	Unapplied    string // account: the refs of sequences at StageApply, in order
-	FailedTasks  string // account: id, ref
+	Tasks        string // account: ref, and id if it is Parked or else 0, of those that have failed or are not Claimed
 	SweepStep    string // account, from, end, offset: ref
 	Sweep        string // account, from, to, cutoff: the refs that it deleted from oncekit_seen, and their event ids
 	SweepOutcome string // account, event ids, refs

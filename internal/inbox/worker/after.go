@@ -77,7 +77,7 @@ func (e *engine) repair(j *job) {
 		j.account.Log.Error("could not queue a repair", "error", err)
 		return
 	}
-	entries := []store.Entry{{Account: j.Account, Ref: store.TaskRefs, Type: followUp.Type, Payload: followUp.Payload}}
+	entries := []store.Entry{{Account: j.Account, Ref: store.TaskRefs, EventID: followUp.ID, Type: followUp.Type, Payload: followUp.Payload}}
 	for {
 		_, err := e.Store.Accept(e.working, entries, e.Now())
 		if err == nil || e.stopping.Err() != nil {

@@ -112,7 +112,7 @@ func addStep(r *store.Record, j *job, step *step) {
 		r.Done = append(r.Done, store.Done{ID: j.ID, Outcome: step.Outcome})
 	}
 	for _, f := range step.FollowUps {
-		task := store.Task{Type: f.Type, Trace: j.Trace, Payload: f.Payload}
+		task := store.Task{EventID: f.ID, Type: f.Type, Trace: j.Trace, Payload: f.Payload}
 		if f.After != "" {
 			task.Stage, task.Needs, task.Record = store.StageAfter, f.After, j.record()
 			r.Tasks = slices.DeleteFunc(r.Tasks, func(older store.Task) bool { return task.Record != "" && older.Record == task.Record })

@@ -20,6 +20,7 @@ import (
 	"github.com/oncekit/oncekit/internal/inbox/store"
 	"github.com/oncekit/oncekit/internal/lease"
 	"github.com/oncekit/oncekit/internal/testdb"
+	"github.com/oncekit/oncekit/internal/timing"
 	"github.com/oncekit/oncekit/kit"
 )
 
@@ -45,7 +46,12 @@ func handledBy(handle func(ctx context.Context, id string) error) func(string, b
 	}
 }
 
-func TestRenewalKeepsALongAfterFromAnotherReplica(t *testing.T) {
+// ahead is a clock that is ten seconds fast.
+type ahead struct{ timing.System }
+
+func (ahead) Now() time.Time { return time.Now().Add(10 * time.Second) }
+
+func TestRenewalKeepsALongAfterFromAReplicaWhoseClockIsAhead(t *testing.T) {
 	inBubble(t, func(t *testing.T, d testdb.Database) {
 		var runs inboxtest.Tally
 		source := inboxtest.Source{Decide: owingAfter, After: func(_ context.Context, id string) error {
@@ -54,10 +60,12 @@ func TestRenewalKeepsALongAfterFromAnotherReplica(t *testing.T) {
 			return nil
 		}}
 		first, second := inboxtest.NewReplica(t, d), inboxtest.NewReplica(t, d)
+		second.Clock = ahead{}
 		a := first.Serve("a", source)
 		second.Serve("a", source)
 		first.Queue(a, "e")
 		run(t, first)
+		synctest.Wait()
 		run(t, second)
 		pass(time.Minute)
 		require.Equal(t, []string{"e"}, runs.All())
