@@ -77,7 +77,7 @@ var inboxStatements = store.Statements{
 	Crashes: `UPDATE oncekit_queue SET crashes = ?4 WHERE id = ?2 AND owner = ?1 AND stage = ?3`,
 	Defer: `UPDATE oncekit_queue SET owner = 0, crashes = 0, state = ?4, due = ?5, attempts = ?6, outages = ?7, failing_since = ?8,
 		reason = ?9, cause = ?10, record = iif(stage = 0, ?11, record) WHERE id = ?2 AND owner = ?1 AND stage = ?3`,
-	Owns:   `SELECT 1 FROM oncekit_queue WHERE id = ?2 AND owner = ?1 AND stage = ?3`,
+	Owns:   `UPDATE oncekit_queue SET owner = owner WHERE id = ?2 AND owner = ?1 AND stage = ?3`,
 	Finish: `DELETE FROM oncekit_queue WHERE id = ?2 AND owner = ?1 AND stage = 1`,
 	Behind: `SELECT ` + store.RowColumns + ` FROM oncekit_queue INDEXED BY oncekit_queue_record
 		WHERE account = ?1 AND record` + each("2") + `AND record <> '' AND state = 4 AND stage = 0 AND id > ?3 ORDER BY id LIMIT ?4`,

@@ -181,8 +181,7 @@ func (s *Store) Defer(ctx context.Context, owner int64, row *Row, d Deferral) er
 
 // Owns reports whether the session sees a row as the owner's, and still at its stage.
 func (s *Store) Owns(q db.Session, owner int64, row *Row) (bool, error) {
-	_, found, err := db.First(q, db.Only[int], s.sql.Owns, owner, row.ID, int64(row.Stage))
-	return found, err
+	return q.Changed(s.sql.Owns, owner, row.ID, int64(row.Stage))
 }
 
 // Finish ends a row at StageAfter, if it is still the owner's.

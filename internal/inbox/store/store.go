@@ -69,7 +69,7 @@ type Statements struct {
 	Leave   string // owner, row ids, needs, now, stage
 	Crashes string // owner, row id, stage, crashes
 	Defer   string // owner, row id, stage, state, due, attempts, outages, failing_since, reason, cause, record
-	Owns    string // owner, row id, stage: 1
+	Owns    string // owner, row id, stage; affects the row, if it is there, and changes nothing
 	Finish  string // owner, row id; a row at StageAfter
 	Behind  string // account, records, after id, limit: RowColumns of rows that are parked at StageApply
 
