@@ -65,7 +65,7 @@ func TestRenewalKeepsALongAfterFromAReplicaWhoseClockIsAhead(t *testing.T) {
 		second.Serve("a", source)
 		first.Queue(a, "e")
 		run(t, first)
-		synctest.Wait()
+		pass(time.Second)
 		run(t, second)
 		pass(time.Minute)
 		require.Equal(t, []string{"e"}, runs.All())
