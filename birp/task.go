@@ -119,7 +119,7 @@ func (t *eventTask) decideStepsRecord(txn inbox.Txn) (inbox.Decision, error) {
 			d = r.Decision
 		}
 	}
-	rest, err := finding{Resource: t.resource, ID: t.record.id, Step: t.event.Raw}.followUp(t.event.Type, "")
+	rest, err := finding{Resource: t.resource, ID: t.record.id, Step: t.event.Raw}.followUp(string(t.resource)+" of a step", "")
 	d.FollowUps = append(d.FollowUps, rest)
 	return d, err
 }

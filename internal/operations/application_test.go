@@ -135,6 +135,9 @@ type observer struct{}
 type eventKey struct{}
 
 func (observer) Start(ctx context.Context, a kit.Activity) (context.Context, func(kit.Ending)) {
+	if strings.Contains(a.Type, " ") { // Work on a record, such as "product reconcile", is no event.
+		a.Ref = ""
+	}
 	return context.WithValue(ctx, eventKey{}, a.Ref), func(kit.Ending) {}
 }
 
