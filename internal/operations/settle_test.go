@@ -94,7 +94,13 @@ func (w *world) release(operator kit.Operator, p kit.ParkedEvent) (err error) {
 	w.log.Info("the operator finds", "event_id", p.EventID, "in_doubt", p.InDoubt, "committed", p.Committed, "reason", p.Reason)
 	// ReceivedAt is on one host's clock, and the age is the most that any two others could make it.
 	age, ended := w.on(0).clock.Now().Sub(p.ReceivedAt)+2*w.plan.spread(), false
-	w.locked(func() { ended = w.enders[ender{accountOf(p.Account), p.EventID}] })
+	w.locked(func() {
+		event := p.EventID
+		if w.byID[event] == nil { // It names a record that a reconcile found.
+			event = ""
+		}
+		ended = w.enders[ender{accountOf(p.Account), event}]
+	})
 	if p.InDoubt && p.Committed {
 		w.seen.add("Afters in doubt", 1)
 		assert.Greater(w.t, age, keyLife, "the After of %s is in doubt too soon: %s", p.EventID, p.Reason)

@@ -106,7 +106,7 @@ func (e *engine) committedByHandler(j *job, cause error) kit.State {
 		return kit.StateApplied
 	}
 	entry := store.Entry{
-		Account: j.Account, Ref: store.EndedRefs + j.Ref, EventID: j.EventID, Type: j.Type, Payload: j.Payload,
+		Account: j.Account, Ref: fmt.Sprint(store.EndedRefs, j.ID), EventID: j.EventID, Type: j.Type, Payload: j.Payload,
 		Stage: store.StageNone, Reason: "what it wrote before it failed is committed, and it is not run again: " + reason,
 	}
 	_, err := e.Store.Accept(e.working, []store.Entry{entry}, e.Now())
