@@ -136,7 +136,8 @@ func (w *world) judgeAfter(e *event, applied bool) {
 		return run.ended > 0 && !slices.ContainsFunc(w.undone, func(s span) bool { return run.ended > s.from && run.ended < s.to })
 	}
 	if applied && e.hasAfter && !w.doubted[e.id] && !slices.ContainsFunc(runs, counts) {
-		w.t.Errorf("the After of %s (%s) never succeeded, and was not shown as in doubt", e.id, e.about)
+		w.t.Errorf("the After of %s (%s) never succeeded, and was not shown as in doubt; it ended at %v, and restores undid %v",
+			e.id, e.about, endsOf(runs), w.undone)
 	}
 	if len(w.undone) > 0 || len(runs) == 0 { // A restore also undoes the record of what has run.
 		return
@@ -197,4 +198,11 @@ func (w *world) within(limit time.Duration, took wait) {
 	if w.isTimed() && took.to-took.from > limit {
 		w.t.Errorf("%s took from %v to %v, which is over %v", took.what, took.from, took.to, limit)
 	}
+}
+
+func endsOf(runs []*afterRun) (ends []time.Duration) {
+	for _, run := range runs {
+		ends = append(ends, run.ended)
+	}
+	return ends
 }

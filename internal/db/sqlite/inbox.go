@@ -1,6 +1,8 @@
 package sqlite
 
 import (
+	"sync/atomic"
+
 	"github.com/oncekit/oncekit/internal/db"
 	"github.com/oncekit/oncekit/internal/inbox/store"
 	"github.com/oncekit/oncekit/internal/lease"
@@ -14,9 +16,21 @@ func (*Dialect) Inbox() store.Dialect { return inbox{} }
 
 func (inbox) Statements() *store.Statements { return &inboxStatements }
 
-// newRowID is at least the real time, ?1, so that the id of a row that is gone, or that a
+// newRowID is at least ?1, a leastID, so that the id of a row that is gone, or that a
 // restore has lost, never comes to mean another. AUTOINCREMENT would cost each commit another page.
 const newRowID = `max(?1, coalesce((SELECT max(id) + 1 FROM oncekit_queue), 0))`
+
+var lastID atomic.Int64
+
+// leastID returns the real time, but never the same twice, even if the clock stands still or is set back.
+func leastID() int64 {
+	for {
+		last := lastID.Load()
+		if id := max(last+1, Now()); lastID.CompareAndSwap(last, id) {
+			return id
+		}
+	}
+}
 
 func (inbox) Insert(s db.Session, entries []store.Entry, now int64, progress *store.Progress) ([]store.Fate, error) {
 	if p := progress; p != nil {
@@ -33,7 +47,7 @@ func (inbox) Insert(s db.Session, entries []store.Entry, now int64, progress *st
 			state, due := e.Place(now)
 			_, err = s.Exec(`INSERT INTO oncekit_queue (id, account, ref, event_id, type, trace, reason, stage, payload, received, state, due)
 				VALUES (`+newRowID+`, ?2, ?3, ?4, ?5, ?6, ?7, ?8, coalesce(?9, x''), ?10, ?11, ?12)`,
-				Now(), e.Account, e.Ref, e.EventID, e.Type, e.Trace, e.Reason, int64(e.Stage), e.Payload, now, state, due)
+				leastID(), e.Account, e.Ref, e.EventID, e.Type, e.Trace, e.Reason, int64(e.Stage), e.Payload, now, state, due)
 		}
 		if err != nil {
 			return nil, err

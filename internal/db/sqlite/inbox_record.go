@@ -73,7 +73,7 @@ func (inbox) Record(s db.Session, r store.Record) error {
 		}
 		w.exec(`INSERT INTO oncekit_queue (id, account, received, due, ref, event_id, state, stage, needs, type, trace, record, payload)
 			VALUES (`+newRowID+`, ?2, ?3, ?3, 't', ?10, ?4, ?4, ?5, ?6, ?7, ?8, ?9)`,
-			Now(), r.Account, r.Now, int64(t.Stage), t.Needs, t.Type, t.Trace, t.Record, t.Payload, t.EventID)
+			leastID(), r.Account, r.Now, int64(t.Stage), t.Needs, t.Type, t.Trace, t.Record, t.Payload, t.EventID)
 	}
 	return w.err
 }

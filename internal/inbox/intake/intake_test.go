@@ -101,6 +101,19 @@ func TestAccountThatTheDatabaseLostIsAddedAgainButAnErasedOneIsNot(t *testing.T)
 	})
 }
 
+func TestRowThatARestoreLostKeepsItsIDWhileTheClockStandsStill(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := inboxtest.NewReplica(t, testdb.SQLite(t))
+		r.Serve("a", inboxtest.Source{})
+		var ids [2]int64
+		for i, event := range []string{"lost", "new"} {
+			require.Equal(t, http.StatusOK, post(New(r.Set).Handler("a"), event))
+			require.NoError(t, r.Pool.QueryRow(`DELETE FROM oncekit_queue RETURNING id`).Scan(&ids[i]))
+		}
+		require.NotEqual(t, ids[0], ids[1])
+	})
+}
+
 func TestBodyThatAMiddlewareHasReadIsNamedInTheLog(t *testing.T) {
 	r := inboxtest.NewReplica(t, testdb.SQLite(t))
 	r.Serve("a", inboxtest.Source{})
