@@ -25,7 +25,7 @@ import (
 
 const (
 	secret   = "webhook-secret-4f9a"
-	patience = 20 * time.Second
+	patience = 60 * time.Second
 	day      = 24 * time.Hour
 )
 

@@ -89,7 +89,7 @@ func (v *doorloomVendor) change(c change, newer bool) (events []*event, err erro
 			return nil, err
 		}
 		record := fmt.Sprint(accountName(c.account), " ", doorloom.OrderKey(parsed), " ", parsed.Meta().Window.From)
-		e := &event{id: sent.ID, about: record, body: sent.Body, listed: true, alone: true}
+		e := &event{id: sent.ID, about: record, body: sent.Body, listed: true, alone: true, lock: accountName(c.account) + doorloom.OrderKey(parsed)}
 		if older := v.latest[record]; older != nil {
 			older.replaced, older.alone, e.alone = true, false, false
 		}

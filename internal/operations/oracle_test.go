@@ -93,13 +93,17 @@ func (w *world) judge() {
 		assert.Equal(w.t, home[0][0], row[2], "the handler of %s met another's settings", name)
 		assert.True(w.t, w.byID[name] != nil && row[0] == accountName(w.byID[name].account), "%s took effect for %s", name, row[0])
 	}
+	heldUntil := map[string]time.Duration{} // by lock: the latest effect of the events so far
 	for i, e := range w.events {
 		times := effects[e.id]
 		w.judgeEffect(e, len(times))
 		overruled := w.plan.vendor == "birp" && e.replaced && values[e.id] != e.value // by a read, so it is owed no After
 		w.judgeAfter(e, len(times) > 0 && !overruled)
 		if e.account == healthy && e.alone && len(times) > 0 {
-			w.judgeWait(e, w.events[i+1:], times[0])
+			w.judgeWait(e, w.events[i+1:], times[0], heldUntil[e.lock])
+		}
+		if e.lock != "" && len(times) > 0 {
+			heldUntil[e.lock] = max(heldUntil[e.lock], times[0])
 		}
 	}
 	for _, p := range w.prompts {
@@ -155,7 +159,8 @@ func (w *world) judgeAfter(e *event, applied bool) {
 }
 
 // judgeWait times an effect from its event's first delivery. Doorloom's next event shows that one was lost.
-func (w *world) judgeWait(e *event, later []*event, applied time.Duration) {
+// An earlier event of its record took effect at heldUntil.
+func (w *world) judgeWait(e *event, later []*event, applied, heldUntil time.Duration) {
 	from, calmSince, what := firstAnswer(e), e.emitted, "effects"
 	if e.lost && w.plan.vendor == "doorloom" {
 		for _, next := range later {
@@ -176,6 +181,9 @@ func (w *world) judgeWait(e *event, later []*event, applied time.Duration) {
 	case undone, excused && soon:
 		w.seen.timed("effects after a fault", applied-max(from, last))
 		w.within(heldLimit, wait{"the effect of " + e.id, max(from, last), applied})
+	case heldUntil > from+effectLimit:
+		w.seen.timed("effects of a record that was held", applied-from)
+		w.within(heldLimit, wait{"the effect of " + e.id, from, applied})
 	default:
 		w.seen.timed(what, applied-from)
 		w.within(effectLimit, wait{"the effect of " + e.id, from, applied})

@@ -37,6 +37,8 @@ type event struct {
 	replaced bool
 	// alone is set if no other event is about its record, and hasAfter if its effect is owed an After.
 	alone, hasAfter bool
+	// lock names what the receiver locks to apply it, which for Doorloom covers all of a property's nights.
+	lock string
 
 	emitted    time.Duration
 	lost       bool
