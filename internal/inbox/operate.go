@@ -7,7 +7,7 @@ import (
 	"iter"
 	"strconv"
 
-	"github.com/oncekit/oncekit/internal/inbox/account"
+	"github.com/oncekit/oncekit/internal/db"
 	"github.com/oncekit/oncekit/internal/inbox/store"
 	"github.com/oncekit/oncekit/internal/roster"
 	"github.com/oncekit/oncekit/internal/wire"
@@ -139,7 +139,7 @@ func (in *Inbox) Resolve(ctx context.Context, f kit.Filter, happened bool) (int6
 // Parked implements [kit.Operator].
 func (in *Inbox) Parked(ctx context.Context) iter.Seq2[kit.ParkedEvent, error] {
 	const step = 32 // Each has its payload.
-	return account.Scan(kit.ParkedEvent{}, step, func(last kit.ParkedEvent) ([]kit.ParkedEvent, error) {
+	return db.Scan(kit.ParkedEvent{}, step, func(last kit.ParkedEvent) ([]kit.ParkedEvent, error) {
 		items, err := in.named(in.set.Store.List(ctx, store.Filter{Accounts: in.accountIDs(ctx, ""), OrInDoubt: true}, last.ID, step, true))
 		events := make([]kit.ParkedEvent, len(items))
 		for i, item := range items {

@@ -134,37 +134,22 @@ func (o *Outbox) Count(ctx context.Context, f kit.Filter) (int64, error) {
 
 // Parked implements [kit.Operator].
 func (o *Outbox) Parked(ctx context.Context) iter.Seq2[kit.ParkedEvent, error] {
-	return func(yield func(kit.ParkedEvent, error) bool) {
-		for after := int64(0); ; {
-			events, err := o.parkedAfter(ctx, after)
-			if err != nil {
-				yield(kit.ParkedEvent{}, err)
-			}
-			if err != nil || len(events) == 0 {
-				return
-			}
-			for _, e := range events {
-				if !yield(e, nil) {
-					return
-				}
-				after = e.ID
-			}
-		}
-	}
+	const step = 64 // Each has its body.
+	return db.Scan(kit.ParkedEvent{}, step, func(last kit.ParkedEvent) ([]kit.ParkedEvent, error) {
+		return o.parkedAfter(ctx, last.ID, step)
+	})
 }
 
-// parkedAfter returns the next few, as each has its body.
-func (o *Outbox) parkedAfter(ctx context.Context, after int64) ([]kit.ParkedEvent, error) {
-	const few = 64
+func (o *Outbox) parkedAfter(ctx context.Context, after int64, limit int) ([]kit.ParkedEvent, error) {
 	return read(ctx, o, "", func(s db.Session, accounts served) (events []kit.ParkedEvent, err error) {
-		parked, err := o.store.Find(s, newFilter(kit.Filter{State: kit.StateParked}, accounts), after, few, false)
-		inDoubt, doubtErr := o.store.Find(s, newFilter(kit.Filter{State: kit.StateInDoubt}, accounts), after, few, false)
+		parked, err := o.store.Find(s, newFilter(kit.Filter{State: kit.StateParked}, accounts), after, limit, false)
+		inDoubt, doubtErr := o.store.Find(s, newFilter(kit.Filter{State: kit.StateInDoubt}, accounts), after, limit, false)
 		if err = errors.Join(err, doubtErr); err != nil {
 			return nil, err
 		}
 		items := accounts.items(append(parked, inDoubt...))
 		slices.SortFunc(items, func(a, b kit.Item) int { return cmp.Compare(a.ID, b.ID) })
-		for _, item := range items[:min(few, len(items))] {
+		for _, item := range items[:min(limit, len(items))] {
 			body, err := o.store.Body(s, item.ID)
 			if err != nil {
 				return nil, err

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/oncekit/oncekit/internal/db"
 	"github.com/oncekit/oncekit/internal/handler"
 	"github.com/oncekit/oncekit/internal/inbox/store"
 	"github.com/oncekit/oncekit/kit"
@@ -160,33 +161,12 @@ const scanStep = 500
 
 // ScanMarks yields, in order, the marks whose keys start with folder and a slash.
 func (a *Account) ScanMarks(ctx context.Context, folder string) iter.Seq2[store.Mark, error] {
-	return Scan(store.Mark{Key: folder + "/"}, scanStep, func(last store.Mark) ([]store.Mark, error) {
+	return db.Scan(store.Mark{Key: folder + "/"}, scanStep, func(last store.Mark) ([]store.Mark, error) {
 		return a.Store.MarksBetween(ctx, a.ID, last.Key, folder+string('/'+1), scanStep)
 	})
 }
 
 // Sequences yields the stored sequences above after, in order.
 func (a *Account) Sequences(ctx context.Context, after int64) iter.Seq2[int64, error] {
-	return Scan(after, scanStep, func(last int64) ([]int64, error) { return a.Store.Sequences(ctx, a.ID, last, scanStep) })
-}
-
-// Scan yields the rows that next gives after each last one, until it gives fewer than step.
-func Scan[T any](last T, step int, next func(last T) ([]T, error)) iter.Seq2[T, error] {
-	return func(yield func(T, error) bool) {
-		for last := last; ; {
-			rows, err := next(last)
-			if err != nil {
-				yield(*new(T), err)
-				return
-			}
-			for _, last = range rows {
-				if !yield(last, nil) {
-					return
-				}
-			}
-			if len(rows) < step {
-				return
-			}
-		}
-	}
+	return db.Scan(after, scanStep, func(last int64) ([]int64, error) { return a.Store.Sequences(ctx, a.ID, last, scanStep) })
 }

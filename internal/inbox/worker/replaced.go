@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"github.com/oncekit/oncekit/internal/db"
 	"github.com/oncekit/oncekit/internal/inbox/account"
 	"github.com/oncekit/oncekit/internal/inbox/store"
 	"github.com/oncekit/oncekit/kit"
@@ -13,7 +14,7 @@ func (e *engine) clearReplaced(id int64, records []string) {
 	if a == nil {
 		return
 	}
-	for row, err := range account.Scan(store.Row{}, step, func(last store.Row) ([]store.Row, error) {
+	for row, err := range db.Scan(store.Row{}, step, func(last store.Row) ([]store.Row, error) {
 		return e.Store.Behind(e.working, id, records, last.ID, step)
 	}) {
 		if err == nil {
