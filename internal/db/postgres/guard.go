@@ -9,21 +9,22 @@ import (
 
 // guard has the application's settings, as the transaction began with them.
 type guard struct {
-	searchPath, user, role, seqScan, jit, lockTimeout string
-	blocking                                          bool
+	searchPath, user, role               string
+	seqScan, jit, planCache, lockTimeout string
+	blocking                             bool
 }
 
 func (g *guard) fields() []any {
-	return []any{&g.searchPath, &g.user, &g.role, &g.seqScan, &g.jit, &g.lockTimeout, new(string)}
+	return []any{&g.searchPath, &g.user, &g.role, &g.seqScan, &g.jit, &g.planCache, &g.lockTimeout, new(string)}
 }
 
 // beginGuard notes the application's settings, and makes the SDK's own. The server's time-outs
 // become $1, unless they are shorter, so that a process which freezes loses its locks.
 // oncekit.open is reset when the transaction ends, however it does.
 const beginGuard = `SELECT current_setting('search_path'), session_user::text, current_setting('role'),
-	current_setting('enable_seqscan'), current_setting('jit'), current_setting('lock_timeout'),
-	concat(set_config('enable_seqscan', 'off', true), set_config('jit', 'off', true), set_config('lock_timeout', '50ms', true),
-		set_config('oncekit.open', 'yes', true), set_config('tcp_user_timeout', $1::text, true), (
+	current_setting('enable_seqscan'), current_setting('jit'), current_setting('plan_cache_mode'), current_setting('lock_timeout'),
+	concat(set_config('enable_seqscan', 'off', true), set_config('jit', 'off', true), set_config('plan_cache_mode', 'force_generic_plan', true),
+		set_config('lock_timeout', '50ms', true), set_config('oncekit.open', 'yes', true), set_config('tcp_user_timeout', $1::text, true), (
 		SELECT count(set_config(name, $1::text, true)) FROM unnest(ARRAY['idle_in_transaction_session_timeout', 'statement_timeout']) name
 		WHERE current_setting(name) = '0' OR current_setting(name)::interval > $1::text::interval))`
 
@@ -48,7 +49,8 @@ const blockCommit = `DECLARE oncekit_guard CURSOR WITH HOLD FOR SELECT set_confi
 
 // Enter takes one round trip. The values are the server's own words for a switch and a duration.
 func (g *guard) Enter(s db.Session, block bool) error {
-	script := `SET LOCAL enable_seqscan = ` + g.seqScan + `; SET LOCAL jit = ` + g.jit + `; SET LOCAL lock_timeout = '` + g.lockTimeout + `'`
+	script := `SET LOCAL enable_seqscan = ` + g.seqScan + `; SET LOCAL jit = ` + g.jit +
+		`; SET LOCAL plan_cache_mode = ` + g.planCache + `; SET LOCAL lock_timeout = '` + g.lockTimeout + `'`
 	if block {
 		g.blocking = true
 		script += `; ` + blockCommit

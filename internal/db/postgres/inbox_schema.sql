@@ -80,3 +80,7 @@ CREATE TABLE oncekit_erased (
   vendor text NOT NULL,
   name text NOT NULL
 );
+
+-- The default compression is the largest cost of storing a long event. A server that has no lz4 keeps it. \073 is a semicolon.
+DO E'BEGIN EXECUTE ''ALTER TABLE oncekit_queue ALTER payload SET COMPRESSION lz4''\073
+EXCEPTION WHEN syntax_error OR feature_not_supported THEN NULL\073 END';

@@ -56,9 +56,11 @@ func (d *Dialect) Bind(s db.Session, query string, args []any) db.Statement {
 // ownSettings go with every transaction that has only the SDK's statements.
 //
 // PostgreSQL caches a statement's plan. One made while a table was nearly empty scans it
-// whole, and stays in use while a burst fills the table, so scans and sorts are off. The
-// time-outs end the transaction of a process that has frozen, or has stopped reading.
+// whole, and stays in use while a burst fills the table, so scans and sorts are off. Left to
+// itself, it would also plan anew each statement that is given a short list, which takes longer
+// than running it. The time-outs end the transaction of a process that has frozen, or has stopped reading.
 const ownSettings = `SELECT set_config('enable_seqscan', 'off', true), set_config('enable_sort', 'off', true), set_config('jit', 'off', true),
+	set_config('plan_cache_mode', 'force_generic_plan', true),
 	set_config('idle_in_transaction_session_timeout', '3s', true), set_config('tcp_user_timeout', '3s', true)`
 
 // Begin leaves the application the isolation that it chose. The SDK's own statements
