@@ -14,13 +14,28 @@ type Tx struct {
 	Conn *sql.Conn
 	// OnEnd, if set, runs once the connection is free.
 	OnEnd func()
-	// abort interrupts a commit or a rollback.
+	// abort interrupts a commit or a rollback that waits for a server. It is nil if there is none.
 	abort func()
 }
 
 // NewTx begins a transaction on conn, which is then the Tx's to close. The transaction
 // outlives ctx, so that database/sql never rolls it back under a running handler.
-func NewTx(ctx context.Context, conn *sql.Conn, d Dialect, isolation sql.IsolationLevel) (*Tx, error) {
+func NewTx(ctx context.Context, conn *sql.Conn, d Dialect, isolation sql.IsolationLevel) (tx *Tx, err error) {
+	tx = &Tx{Conn: conn}
+	if d.Concurrent() {
+		tx.SQL, tx.abort, err = beginOnServer(ctx, conn, isolation)
+	} else { // SQLite's drivers start a goroutine for each statement whose context can end.
+		tx.SQL, err = conn.BeginTx(context.WithoutCancel(ctx), &sql.TxOptions{Isolation: isolation})
+	}
+	if err != nil {
+		_ = conn.Close()
+		return nil, err
+	}
+	tx.Session = Session{Ctx: ctx, On: tx.SQL, Dialect: d, Prepared: map[string]*sql.Stmt{}}
+	return tx, nil
+}
+
+func beginOnServer(ctx context.Context, conn *sql.Conn, isolation sql.IsolationLevel) (*sql.Tx, func(), error) {
 	life, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	stop := context.AfterFunc(ctx, cancel)
 	tx, err := conn.BeginTx(life, &sql.TxOptions{Isolation: isolation})
@@ -30,25 +45,27 @@ func NewTx(ctx context.Context, conn *sql.Conn, d Dialect, isolation sql.Isolati
 	}
 	if err != nil {
 		cancel()
-		_ = conn.Close()
-		return nil, err
 	}
-	return &Tx{Session: Session{Ctx: ctx, On: tx, Dialect: d, Prepared: map[string]*sql.Stmt{}}, SQL: tx, Conn: conn, abort: cancel}, nil
+	return tx, cancel, err
 }
 
 // Commit commits, or gives up when the context of the statements ends.
 func (tx *Tx) Commit() error {
-	defer context.AfterFunc(tx.Ctx, tx.abort)()
+	if tx.abort != nil {
+		defer context.AfterFunc(tx.Ctx, tx.abort)()
+	}
 	return tx.SQL.Commit()
 }
 
 // End rolls back unless tx was committed, and frees its connection. It returns the
 // error of a rollback that failed.
 func (tx *Tx) End() error {
-	defer time.AfterFunc(Timeout, tx.abort).Stop()
+	if tx.abort != nil {
+		defer tx.abort()
+		defer time.AfterFunc(Timeout, tx.abort).Stop()
+	}
 	err := tx.SQL.Rollback()
 	_ = tx.Conn.Close()
-	tx.abort()
 	if tx.OnEnd != nil {
 		tx.OnEnd()
 	}

@@ -40,6 +40,8 @@ CREATE INDEX oncekit_queue_due ON oncekit_queue (account, state, due);
 
 CREATE INDEX oncekit_queue_record ON oncekit_queue (account, record) WHERE record <> '';
 
+-- It is in the order of sequences, and a lookup scans it. In the order of event ids, which are
+-- scattered, a commit would write a page for each event.
 CREATE TABLE oncekit_outcomes (
   account bigint NOT NULL,
   event_id text NOT NULL,
@@ -50,7 +52,7 @@ CREATE TABLE oncekit_outcomes (
   reason text NOT NULL,
   received bigint NOT NULL,
   finished bigint NOT NULL,
-  PRIMARY KEY (account, event_id, ref)
+  PRIMARY KEY (account, ref)
 ) WITHOUT ROWID;
 
 CREATE TABLE oncekit_handlers (

@@ -12,7 +12,8 @@ var inboxFilter = ` WHERE account` + each("1") + `AND state` + each("2") + `AND 
 // inboxCause stands in the reason for a row that was parked on arrival.
 const inboxCause = `coalesce(nullif(cause, ''), reason)`
 
-const finishedColumns = `SELECT account, event_id, ref, type, outcome, attempts, reason, received, finished FROM oncekit_outcomes WHERE account`
+// inboxLookup takes an event id and a ref, as ?2 and ?3.
+var inboxLookup = ` WHERE account` + each("1") + `AND (event_id = ?2 OR (event_id = '' AND ref = ?3))`
 
 func purgeFrom(table, key string) string {
 	return `DELETE FROM ` + table + ` WHERE account = ?1 AND (` + key + `) IN (SELECT ` + key + ` FROM ` + table + ` WHERE account = ?1 LIMIT ?2)`
@@ -40,8 +41,7 @@ var inboxStatements = store.Statements{
 	Purge: []string{
 		`DELETE FROM oncekit_queue WHERE id IN (SELECT id FROM oncekit_queue WHERE account = ?1 LIMIT ?2)`,
 		purgeFrom("oncekit_marks", "key"), purgeFrom("oncekit_seen", "ref"),
-		`DELETE FROM oncekit_outcomes WHERE (account, event_id, ref) IN (SELECT account, event_id, ref FROM oncekit_outcomes WHERE account = ?1 LIMIT ?2)`,
-		purgeFrom("oncekit_handlers", "name"),
+		purgeFrom("oncekit_outcomes", "ref"), purgeFrom("oncekit_handlers", "name"),
 	},
 	Remains:   `SELECT 1 FROM oncekit_queue WHERE account = ?1 LIMIT 1`,
 	Anonymise: `UPDATE oncekit_erased SET vendor = '', name = '' WHERE id = ?1`,
@@ -90,11 +90,10 @@ var inboxStatements = store.Statements{
 	Tasks:        `SELECT ref, iif(state = 4, id, 0) FROM oncekit_queue WHERE account = ?1 AND ref > 't' AND (state <> 2 OR reason <> '')`,
 	SweepStep:    `SELECT ref FROM oncekit_seen WHERE account = ?1 AND ref >= ?2 AND ref < ?3 ORDER BY ref LIMIT 1 OFFSET ?4`,
 	Sweep: `DELETE FROM oncekit_seen AS s WHERE account = ?1 AND ref >= ?2 AND ref < ?3 AND at < ?4
-		AND coalesce((SELECT finished FROM oncekit_outcomes WHERE account = ?1 AND event_id = s.event_id AND ref = s.ref), at) < ?4
+		AND coalesce((SELECT finished FROM oncekit_outcomes WHERE account = ?1 AND ref = s.ref), at) < ?4
 		AND ref NOT IN (SELECT ref FROM oncekit_queue WHERE account = ?1 AND ref >= ?2 AND ref < ?3) RETURNING ref, event_id`,
-	SweepOutcome: `WITH e AS MATERIALIZED (SELECT key, value FROM json_each(?2)), r AS MATERIALIZED (SELECT key, value FROM json_each(?3))
-		DELETE FROM oncekit_outcomes WHERE (account, event_id, ref) IN (SELECT ?1, e.value, r.value FROM e JOIN r USING (key))`,
-	Swept: `UPDATE oncekit_accounts SET forgotten = ?2, swept = ?3 WHERE id = ?1`,
+	SweepOutcome: `DELETE FROM oncekit_outcomes WHERE account = ?1 AND ref` + each("3"),
+	Swept:        `UPDATE oncekit_accounts SET forgotten = ?2, swept = ?3 WHERE id = ?1`,
 
 	Tally: `SELECT account, sum(state < 4), sum(state < 4 AND reason <> ''), sum(state >= 4), sum(state = 5),
 		coalesce(min(received) FILTER (WHERE state < 4), 0) FROM oncekit_queue WHERE account` + each("1") + `GROUP BY account`,
@@ -106,9 +105,8 @@ var inboxStatements = store.Statements{
 		began = iif(?3, 0, began) WHERE id` + each("1"),
 	Conclude: `INSERT OR IGNORE INTO oncekit_outcomes SELECT account, event_id, ref, type, ?2, attempts, reason, received, ?3
 		FROM oncekit_queue WHERE id` + each("1") + `AND ref < 't'`,
-	Delete:  `DELETE FROM oncekit_queue WHERE id` + each("1"),
-	Waiting: `SELECT ` + store.ItemColumns + `, payload FROM oncekit_queue WHERE account` + each("1") + `AND (event_id = ?2 OR (event_id = '' AND ref = ?3))`,
-	Finished: finishedColumns + each("1") + `AND event_id = ?2
-		UNION ALL ` + finishedColumns + each("1") + `AND event_id = '' AND ref = ?3`,
-	Seen: `SELECT account, ref, at FROM oncekit_seen WHERE account` + each("1") + `AND event_id = ?2`,
+	Delete:   `DELETE FROM oncekit_queue WHERE id` + each("1"),
+	Waiting:  `SELECT ` + store.ItemColumns + `, payload FROM oncekit_queue` + inboxLookup,
+	Finished: `SELECT account, event_id, ref, type, outcome, attempts, reason, received, finished FROM oncekit_outcomes` + inboxLookup,
+	Seen:     `SELECT account, ref, at FROM oncekit_seen WHERE account` + each("1") + `AND event_id = ?2`,
 }

@@ -81,7 +81,7 @@ CREATE TABLE oncekit_outcomes (
   reason text NOT NULL,
   received bigint NOT NULL,
   finished bigint NOT NULL,
-  PRIMARY KEY (account, event_id, ref)
+  PRIMARY KEY (account, ref)
 ) WITHOUT ROWID;
 INSERT INTO oncekit_outcomes VALUES(1799078721836727,'e1','s0000000000000000001','availability.changed','applied',0,'',1790845200000000,1790845200000000);
 INSERT INTO oncekit_outcomes VALUES(1799078721836727,'e2','s0000000000000000002','availability.changed','applied',0,'',1790845200000000,1790845200000000);
