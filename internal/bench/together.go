@@ -15,6 +15,8 @@ func togetherJobs(s settings) (jobs []job) {
 		}
 		add(together{senders}, s.pick(6_400, 1_920), target{faster, either(e, 1.0, 2)})
 		add(together{1}, 1_000, target{faster, either(e, 1.5, 1)})
+		jobs = append(jobs, single("together/"+e.name+"/1/store-only", target{},
+			e.on(ours, 1_000, poolSize, together{1}.storeOnly), e.on("hand-written", 1_000, e.peerPool(), together{1}.handWritten)))
 	}
 	return jobs
 }
@@ -37,6 +39,17 @@ func (t together) oncekit(ctx context.Context, d *database, n int) (sample, erro
 	}
 	all := small.deliveries(n)
 	return app.apply(ctx, timed, n, tallyOf(0, n, small.nights), func(ctx context.Context) error { return t.send(ctx, d, app.hook, all) })
+}
+
+// storeOnly applies nothing, and so is the least that storing an event before applying it can take.
+func (t together) storeOnly(ctx context.Context, d *database, n int) (sample, error) {
+	app, err := newDoorloomApp(ctx, d)
+	if err != nil {
+		return nil, err
+	}
+	all := small.deliveries(n)
+	got, err := timed(ctx, n, func(ctx context.Context) error { return t.send(ctx, d, app.hook, all) })
+	return got, errors.Join(err, expectPending(ctx, app.runner, n))
 }
 
 func (t together) handWritten(ctx context.Context, d *database, n int) (sample, error) {
