@@ -159,3 +159,21 @@ func TestUpgradeFindsTheTablesBehindAnotherSchema(t *testing.T) {
 		})
 	}
 }
+
+func TestHandlerHasTheApplicationsPlannerSettings(t *testing.T) {
+	t.Parallel()
+	const query = `SELECT concat_ws(' ', current_setting('enable_seqscan'), current_setting('enable_sort'), current_setting('jit'),
+		current_setting('plan_cache_mode'), current_setting('lock_timeout'))`
+	w, seen := onlyPostgres(t), make(chan string, 2)
+	b := w.bookings(doorloom.ReceiverConfig{OnBooking: func(ctx context.Context, tx *sql.Tx, _ doorloom.BookingChanged) error {
+		var settings string
+		err := tx.QueryRowContext(ctx, query).Scan(&settings)
+		seen <- settings
+		return err
+	}})
+	b.flood("a", 1, 2)
+	require.NoError(t, b.Drain(t.Context()))
+	var want string
+	require.NoError(t, w.pool().QueryRowContext(t.Context(), query).Scan(&want))
+	require.Equal(t, []string{want, want}, []string{<-seen, <-seen})
+}

@@ -65,6 +65,11 @@ func (e *engine) apply(batch []*job) {
 	if r.Cost > 0 {
 		e.noteCost(batch[0].Account, r.Cost)
 	}
+	if r.Disconnected {
+		e.errorLog.Do(func() {
+			batch[0].account.Log.Warn("a transaction lost its connection; its records stay locked until the server ends it", "error", r.Err)
+		})
+	}
 	r.Outages = batch[0].Outages
 	switch verdict := handler.Blame(r.Failure); {
 	case r.Err == nil:
