@@ -7,8 +7,8 @@ import (
 	"iter"
 	"strconv"
 
-	"github.com/oncekit/oncekit/internal/db"
 	"github.com/oncekit/oncekit/internal/inbox/store"
+	"github.com/oncekit/oncekit/internal/operator"
 	"github.com/oncekit/oncekit/internal/roster"
 	"github.com/oncekit/oncekit/internal/wire"
 	"github.com/oncekit/oncekit/kit"
@@ -17,21 +17,16 @@ import (
 // Name implements [kit.Operator].
 func (in *Inbox) Name() string { return in.set.Vendor + " receiver" }
 
-// accountIDs returns the id of the account with that name, or of all for "". If the user's
-// list fails, those that are known are still served.
-func (in *Inbox) accountIDs(ctx context.Context, name string) []int64 {
-	_ = in.set.Roster.Freshen(ctx, roster.Interval)
-	if name == "" {
-		return in.set.IDs()
+// filter gives f the account that it names, or all of them.
+func (in *Inbox) filter(ctx context.Context, f kit.Filter) (store.Filter, error) {
+	filter := store.Filter{Filter: f, Accounts: []int64{}}
+	err := in.set.Roster.Blind(in.set.Roster.Freshen(ctx, roster.Interval))
+	if f.Account == "" {
+		filter.Accounts = in.set.IDs()
+	} else if a := in.set.Named(f.Account); a != nil {
+		filter.Accounts = []int64{a.ID}
 	}
-	if a := in.set.Named(name); a != nil {
-		return []int64{a.ID}
-	}
-	return []int64{}
-}
-
-func (in *Inbox) filter(ctx context.Context, f kit.Filter) store.Filter {
-	return store.Filter{Filter: f, Accounts: in.accountIDs(ctx, f.Account)}
+	return filter, err
 }
 
 // named gives items their accounts' names.
@@ -51,29 +46,42 @@ func (in *Inbox) Lookup(ctx context.Context, name, id string) ([]kit.Item, error
 	if id == "" {
 		return nil, nil
 	}
+	filter, err := in.filter(ctx, kit.Filter{Account: name})
+	if err != nil {
+		return nil, err
+	}
 	sequence, _ := strconv.ParseUint(id, 10, 63)
-	return in.named(in.set.Store.Lookup(ctx, in.accountIDs(ctx, name), id, int64(sequence)))
+	return in.named(in.set.Store.Lookup(ctx, filter.Accounts, id, int64(sequence)))
 }
-
-// maxPage is the most items that List returns.
-const maxPage = 1000
 
 // List implements [kit.Operator].
 func (in *Inbox) List(ctx context.Context, f kit.Filter, after int64, limit int) ([]kit.Item, error) {
-	if limit < 1 || limit > maxPage {
-		return nil, errors.New("the limit is not 1 to 1,000")
+	if err := operator.CheckLimit(limit); err != nil {
+		return nil, err
 	}
-	return in.named(in.set.Store.List(ctx, in.filter(ctx, f), after, limit, f.ID != 0))
+	filter, err := in.filter(ctx, f)
+	if err != nil {
+		return nil, err
+	}
+	return in.named(in.set.Store.List(ctx, filter, after, limit, f.ID != 0))
 }
 
 // Causes implements [kit.Operator].
 func (in *Inbox) Causes(ctx context.Context, f kit.Filter) ([]kit.Cause, error) {
-	return in.set.Store.Causes(ctx, in.filter(ctx, f))
+	filter, err := in.filter(ctx, f)
+	if err != nil {
+		return nil, err
+	}
+	return in.set.Store.Causes(ctx, filter)
 }
 
 // Count implements [kit.Operator].
 func (in *Inbox) Count(ctx context.Context, f kit.Filter) (int64, error) {
-	return in.set.Store.Count(ctx, in.filter(ctx, f))
+	filter, err := in.filter(ctx, f)
+	if err != nil {
+		return 0, err
+	}
+	return in.set.Store.Count(ctx, filter)
 }
 
 var errPending = errors.New("only what is parked, failing or in doubt can be changed")
@@ -83,7 +91,10 @@ func (in *Inbox) changeable(ctx context.Context, f kit.Filter) (store.Filter, er
 	if f.State == kit.StatePending {
 		return store.Filter{}, errPending
 	}
-	filter := in.filter(ctx, f)
+	filter, err := in.filter(ctx, f)
+	if err != nil {
+		return filter, err
+	}
 	if f.State == "" && f.ID != 0 {
 		items, err := in.set.Store.List(ctx, filter, 0, 1, false)
 		if err != nil {
@@ -133,22 +144,22 @@ func (in *Inbox) Resolve(ctx context.Context, f kit.Filter, happened bool) (int6
 	if happened {
 		return in.conclude(ctx, f, kit.StateApplied)
 	}
-	return in.requeue(ctx, in.filter(ctx, f))
+	filter, err := in.filter(ctx, f)
+	if err != nil {
+		return 0, err
+	}
+	return in.requeue(ctx, filter)
 }
 
 // Parked implements [kit.Operator].
 func (in *Inbox) Parked(ctx context.Context) iter.Seq2[kit.ParkedEvent, error] {
-	const step = 32 // Each has its payload.
-	return db.Scan(kit.ParkedEvent{}, step, func(last kit.ParkedEvent) ([]kit.ParkedEvent, error) {
-		items, err := in.named(in.set.Store.List(ctx, store.Filter{Accounts: in.accountIDs(ctx, ""), OrInDoubt: true}, last.ID, step, true))
-		events := make([]kit.ParkedEvent, len(items))
-		for i, item := range items {
-			events[i] = kit.ParkedEvent{
-				ID: item.ID, Account: item.Account, EventID: item.Ref, Reason: item.Reason, Attempts: item.Attempts,
-				ReceivedAt: item.CreatedAt, Committed: item.Committed, InDoubt: item.State == kit.StateInDoubt, Body: item.Body,
-			}
+	return operator.Parked(func(after int64, limit int) ([]kit.Item, error) {
+		filter, err := in.filter(ctx, kit.Filter{})
+		if err != nil {
+			return nil, err
 		}
-		return events, err
+		filter.OrInDoubt = true
+		return in.named(in.set.Store.List(ctx, filter, after, limit, true))
 	})
 }
 
@@ -175,7 +186,10 @@ func (in *Inbox) Discard(ctx context.Context, id int64) error {
 	if id == 0 {
 		return kit.ErrNotParked
 	}
-	filter := in.filter(ctx, kit.Filter{ID: id, State: kit.StateParked})
+	filter, err := in.filter(ctx, kit.Filter{ID: id, State: kit.StateParked})
+	if err != nil {
+		return err
+	}
 	filter.OrInDoubt = true
 	discarded, err := in.set.Store.Conclude(ctx, filter, kit.StateDiscarded, in.set.Now())
 	if err == nil && discarded == 0 {

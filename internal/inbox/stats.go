@@ -19,12 +19,15 @@ type Sequenced interface {
 
 // Stats implements [kit.Operator].
 func (in *Inbox) Stats(ctx context.Context) ([]kit.Stats, error) {
-	ids := in.accountIDs(ctx, "")
-	rows, err := in.set.Store.Accounts(ctx, ids)
+	filter, err := in.filter(ctx, kit.Filter{})
 	if err != nil {
 		return nil, err
 	}
-	counted, err := in.set.Store.Tallies(ctx, ids)
+	rows, err := in.set.Store.Accounts(ctx, filter.Accounts)
+	if err != nil {
+		return nil, err
+	}
+	counted, err := in.set.Store.Tallies(ctx, filter.Accounts)
 	if err != nil {
 		return nil, err
 	}

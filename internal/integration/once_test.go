@@ -4,6 +4,9 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -114,4 +117,34 @@ func TestListOfAccountsThatHangsDelaysNeitherRunOnceNorAShutdown(t *testing.T) {
 	table.awaitWaiting(t, 1)
 	stop()
 	require.Less(t, time.Since(began), patience)
+}
+
+func TestOperatorFailsUntilTheListOfAccountsHasBeenRead(t *testing.T) {
+	t.Parallel()
+	w := onlySQLite(t)
+	var up atomic.Bool
+	r := w.doorloom(doorloom.ReceiverConfig{OnBooking: parkBroken, Accounts: func(context.Context) ([]doorloom.Account, error) {
+		if !up.Load() {
+			return nil, errBroken
+		}
+		return []doorloom.Account{{Name: "a", Secrets: []string{"secret"}, NoCatchUp: true}}, nil
+	}})
+	_, err := r.Stats(t.Context())
+	require.ErrorIs(t, err, errBroken)
+	_, err = r.Lookup(t.Context(), "a", "e1")
+	require.ErrorIs(t, err, errBroken)
+
+	up.Store(true)
+	require.Equal(t, http.StatusUnauthorized, w.unsigned(r.Handler("a")))
+	up.Store(false)
+	require.Equal(t, http.StatusServiceUnavailable, w.unsigned(r.Handler("unknown")))
+	stats, err := r.Stats(t.Context())
+	require.NoError(t, err)
+	require.Len(t, stats, 1)
+}
+
+func (w *world) unsigned(hook http.Handler) int {
+	reply := httptest.NewRecorder()
+	hook.ServeHTTP(reply, httptest.NewRequestWithContext(w.t.Context(), http.MethodPost, "/", strings.NewReader("{}")))
+	return reply.Code
 }

@@ -6,14 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"math"
 	"slices"
 	"time"
 
 	"github.com/oncekit/oncekit/internal/db"
-	"github.com/oncekit/oncekit/internal/handler"
+	"github.com/oncekit/oncekit/internal/operator"
 	"github.com/oncekit/oncekit/internal/outbox/store"
-	"github.com/oncekit/oncekit/internal/roster"
 	"github.com/oncekit/oncekit/kit"
 )
 
@@ -34,8 +32,11 @@ func read[T any](ctx context.Context, o *Outbox, account string, query func(db.S
 
 // current is served, for a process whose Run may not be keeping the roster's accounts fresh.
 func (o *Outbox) current(ctx context.Context, account string) (served, error) {
-	if !o.running.Load() && !o.listIsFresh() {
-		if err := roster.For("", o.refreshListed(ctx)); err != nil {
+	if o.roster != nil && !o.running.Load() && !o.listIsFresh() {
+		if err := o.roster.Blind(o.roster.Refresh(ctx)); err != nil {
+			return nil, err
+		}
+		if err := o.storeListed(ctx); err != nil {
 			return nil, err
 		}
 	}
@@ -44,23 +45,15 @@ func (o *Outbox) current(ctx context.Context, account string) (served, error) {
 
 func newFilter(f kit.Filter, accounts served) store.Filter {
 	filter := store.Filter{
-		Accounts: accounts.ids(), ID: f.ID, State: f.State, Since: math.MinInt64, Until: math.MaxInt64,
-		Type: storable(f.Type), Reason: storable(f.Reason), Cause: storable(f.Cause),
+		Accounts: accounts.ids(), ID: f.ID, State: kit.State(operator.Storable(string(f.State))),
+		Type: operator.Storable(f.Type), Reason: operator.Storable(f.Reason), Cause: operator.Storable(f.Cause),
 	}
-	filter.State = kit.State(storable(string(f.State)))
+	filter.Since, filter.Until = operator.Span(f)
 	if f.ID == 0 {
 		filter.State = cmp.Or(filter.State, kit.StateParked)
 	}
-	if !f.Since.IsZero() {
-		filter.Since = f.Since.UnixMicro()
-	}
-	if !f.Until.IsZero() {
-		filter.Until = f.Until.UnixMicro()
-	}
 	return filter
 }
-
-func storable(text string) string { return handler.Text(text, len(text)) }
 
 func (s served) items(writes []store.Write) []kit.Item {
 	return db.Column(writes, func(w *store.Write) kit.Item {
@@ -104,8 +97,8 @@ func (o *Outbox) Lookup(ctx context.Context, account, id string) ([]kit.Item, er
 
 // List implements [kit.Operator].
 func (o *Outbox) List(ctx context.Context, f kit.Filter, after int64, limit int) ([]kit.Item, error) {
-	if limit <= 0 || limit > page {
-		limit = page
+	if err := operator.CheckLimit(limit); err != nil {
+		return nil, err
 	}
 	return read(ctx, o, f.Account, func(s db.Session, accounts served) ([]kit.Item, error) {
 		writes, err := o.store.Find(s, newFilter(f, accounts), after, limit, false)
@@ -134,33 +127,28 @@ func (o *Outbox) Count(ctx context.Context, f kit.Filter) (int64, error) {
 
 // Parked implements [kit.Operator].
 func (o *Outbox) Parked(ctx context.Context) iter.Seq2[kit.ParkedEvent, error] {
-	const step = 64 // Each has its body.
-	return db.Scan(kit.ParkedEvent{}, step, func(last kit.ParkedEvent) ([]kit.ParkedEvent, error) {
-		return o.parkedAfter(ctx, last.ID, step)
+	return operator.Parked(func(after int64, limit int) ([]kit.Item, error) {
+		return read(ctx, o, "", func(s db.Session, accounts served) ([]kit.Item, error) {
+			return o.parkedAfter(s, accounts, after, limit)
+		})
 	})
 }
 
-func (o *Outbox) parkedAfter(ctx context.Context, after int64, limit int) ([]kit.ParkedEvent, error) {
-	return read(ctx, o, "", func(s db.Session, accounts served) (events []kit.ParkedEvent, err error) {
-		parked, err := o.store.Find(s, newFilter(kit.Filter{State: kit.StateParked}, accounts), after, limit, false)
-		inDoubt, doubtErr := o.store.Find(s, newFilter(kit.Filter{State: kit.StateInDoubt}, accounts), after, limit, false)
-		if err = errors.Join(err, doubtErr); err != nil {
+func (o *Outbox) parkedAfter(s db.Session, accounts served, after int64, limit int) ([]kit.Item, error) {
+	parked, err := o.store.Find(s, newFilter(kit.Filter{State: kit.StateParked}, accounts), after, limit, false)
+	inDoubt, doubtErr := o.store.Find(s, newFilter(kit.Filter{State: kit.StateInDoubt}, accounts), after, limit, false)
+	if err = errors.Join(err, doubtErr); err != nil {
+		return nil, err
+	}
+	items := accounts.items(append(parked, inDoubt...))
+	slices.SortFunc(items, func(a, b kit.Item) int { return cmp.Compare(a.ID, b.ID) })
+	items = items[:min(limit, len(items))]
+	for i := range items {
+		if items[i].Body, err = o.store.Body(s, items[i].ID); err != nil {
 			return nil, err
 		}
-		items := accounts.items(append(parked, inDoubt...))
-		slices.SortFunc(items, func(a, b kit.Item) int { return cmp.Compare(a.ID, b.ID) })
-		for _, item := range items[:min(limit, len(items))] {
-			body, err := o.store.Body(s, item.ID)
-			if err != nil {
-				return nil, err
-			}
-			events = append(events, kit.ParkedEvent{
-				ID: item.ID, Account: item.Account, EventID: item.Ref, Reason: item.Reason, Attempts: item.Attempts,
-				ReceivedAt: item.CreatedAt, Committed: item.Committed, InDoubt: item.State == kit.StateInDoubt, Body: body,
-			})
-		}
-		return events, nil
-	})
+	}
+	return items, nil
 }
 
 // Erase implements [kit.Operator]. The account's row goes last, so that a second call finds what is left.

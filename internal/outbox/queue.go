@@ -117,14 +117,14 @@ func (o *Outbox) newEntry(w Write, d *Draft) (*store.Entry, error) {
 	if d.Subject != "" {
 		e.Path = ""
 	}
-	if err := checkEntry(e); err != nil {
+	if err := checkEntry(w, d, e); err != nil {
 		return nil, fmt.Errorf("%w: %w", kit.ErrInvalidRequest, err)
 	}
 	e.Digest = digest(&e.Request)
 	return e, nil
 }
 
-func checkEntry(e *store.Entry) error {
+func checkEntry(w Write, d *Draft, e *store.Entry) error {
 	switch {
 	case len(e.Body) > MaxBody:
 		return fmt.Errorf("the body is %w: over %d bytes", wire.ErrTooLarge, MaxBody)
@@ -133,7 +133,7 @@ func checkEntry(e *store.Entry) error {
 	case e.Path != handler.Text(e.Path, maxPath):
 		return errors.New("the path is not valid UTF-8, or has a NUL")
 	}
-	return cmp.Or(CheckName("ID", e.Ref), CheckName("lane", cmp.Or(e.Lane, "none")), CheckName("external id", cmp.Or(e.Subject, "none")))
+	return cmp.Or(CheckName("ID", e.Ref), CheckName("lane", cmp.Or(w.Lane, "none")), CheckName("external id", cmp.Or(d.Lane, "none")))
 }
 
 // digest must stay the same in every release, as stored writes are compared by it.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"database/sql"
 	"encoding/json"
-	"math"
 	"slices"
 	"sync"
 	"time"
@@ -108,6 +107,9 @@ func (s *shift) runBatch(ctx context.Context, batch []*result) (again []*result,
 		spans.end(batch, run.Ran, -1, kit.Ending{})
 		return batch[run.Ran:], nil
 	}
+	if run.Disconnected {
+		s.warnDatabase(ctx, run.Err)
+	}
 	blamed := min(run.Ran, len(batch)-1)
 	r := batch[blamed]
 	run.Outages = int(r.Attempts - r.Faults)
@@ -162,8 +164,8 @@ func (s *shift) newBatch(batch []*result, spans *spans) handler.Batch {
 			return db.Owned(saved, err, to-from)
 		},
 		Recorded: func(tx db.Session, i int) (bool, error) {
-			open, err := s.store.Count(tx, store.Filter{Accounts: []int64{s.id}, ID: batch[i].ID, Since: math.MinInt64, Until: math.MaxInt64})
-			return open == 0 && err == nil, err
+			open, err := s.store.Unfinished(tx, batch[i].ID)
+			return !open && err == nil, err
 		},
 		Handler: func(i int) func(context.Context, *sql.Tx) error {
 			return func(ctx context.Context, tx *sql.Tx) error {

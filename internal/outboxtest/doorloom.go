@@ -124,6 +124,8 @@ func refusedCreateEndsTheBookingsWrites(r *rig) {
 	r.Len(h.fake.Requests(), 1)
 	r.Equal(kit.StateRefused, r.item(h.outbox, "cancel").State)
 	r.ErrorIs(queueAll(r.ctx, h.outbox, doorloom.Write{Account: home, ID: "x", Call: doorloom.CancelBooking(doorloom.BookingRef{}, "")}), doorloom.ErrInvalidRequest)
+	unstorable := doorloom.CancelBooking(doorloom.BookingRef{ExternalID: "b\x00"}, "")
+	r.ErrorContains(queueAll(r.ctx, h.outbox, doorloom.Write{Account: home, ID: "x", Call: unstorable}), "the external id")
 }
 
 func changeThatDidNotLandIsSentAgain(r *rig) {

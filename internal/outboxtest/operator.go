@@ -69,6 +69,8 @@ func filtersSelectListAndGroup(r *rig) {
 	items, err := o.List(r.ctx, kit.Filter{}, second.ID, 2)
 	r.NoError(err)
 	r.Equal([]kit.Item{r.item(o, rooms[2]), r.item(o, rooms[3])}, items)
+	_, err = o.List(r.ctx, kit.Filter{}, 0, 1001)
+	r.ErrorContains(err, "limit")
 	items, err = o.List(r.ctx, kit.Filter{ID: second.ID}, 0, 1)
 	r.NoError(err)
 	r.Contains(string(items[0].Body), rooms[1])

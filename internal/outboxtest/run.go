@@ -96,6 +96,10 @@ func accountsComeFromTheUsersOwnList(r *rig) {
 	r.ErrorContains(worker.RunOnce(r.ctx), "the table is down")
 	r.Equal([]string{"a", "b"}, r.notified(), "a list that fails removes nobody")
 
+	r.changed(0)(worker.Count(r.ctx, kit.Filter{}))
+	_, err := r.open(cfg).Stats(r.ctx)
+	r.ErrorContains(err, "the table is down", "one that has never read the list cannot say that all is well")
+
 	listed.Store(&[]doolae.Account{})
 	r.NoError(worker.Erase(r.ctx, home))
 	r.ErrorIs(queueAll(r.ctx, web, notice("c", "")), doolae.ErrUnknownAccount)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/oncekit/oncekit/internal/handler"
@@ -24,6 +25,8 @@ const (
 // Roster refreshes accounts from a source. A nil Roster has none, and does nothing.
 type Roster struct {
 	refresh func(context.Context) error
+	// read is set once the list has been.
+	read atomic.Bool
 
 	mu sync.Mutex
 	// next is the refresh that has not begun yet, and last the one before it.
@@ -45,8 +48,8 @@ func New[A any](list func(context.Context) ([]A, error), name func(A) string, pu
 	if list == nil {
 		return nil
 	}
-	listed := map[string]bool{}
-	return &Roster{refresh: func(ctx context.Context) error {
+	r, listed := &Roster{}, map[string]bool{}
+	r.refresh = func(ctx context.Context) error {
 		accounts, err := list(ctx)
 		if err != nil {
 			return fmt.Errorf("list the accounts: %w", err)
@@ -64,11 +67,22 @@ func New[A any](list func(context.Context) ([]A, error), name func(A) string, pu
 			}
 		}
 		listed = now
+		r.read.Store(true)
 		if len(refused) > 0 {
 			return refused
 		}
 		return nil
-	}}
+	}
+	return r
+}
+
+// Blind returns the error of a refresh only if the list has never been read. Until then an
+// operator's answer would leave accounts out, and from then on it has those that are known.
+func (r *Roster) Blind(err error) error {
+	if err == nil || r.read.Load() {
+		return nil
+	}
+	return err
 }
 
 // Refused is the error of a refresh that served all but some accounts, with each one's cause.

@@ -64,6 +64,10 @@ func (o outbox) Save(s db.Session, changes []store.Change) (int64, error) {
 		o.places())
 }
 
+func (outbox) Unfinished(s db.Session, id int64) (bool, error) {
+	return s.Changed(`SELECT FROM $schema.oncekit_outbox WHERE id = $1 AND finished = 0`, id)
+}
+
 func (outbox) Lease(s db.Session, account, owner int64, length time.Duration, take bool) (store.Lease, bool, error) {
 	held := `id = $1 AND owner = $2 AND NOT erasing`
 	if take {

@@ -49,6 +49,11 @@ func (outbox) Save(s db.Session, changes []store.Change) (saved int64, err error
 	return saved, nil
 }
 
+// Unfinished is an update, which a driver runs in less time than a query, and which usually finds no row.
+func (outbox) Unfinished(s db.Session, id int64) (bool, error) {
+	return s.Changed(`UPDATE oncekit_outbox SET finished = 0 WHERE id = ?1 AND finished = 0`, id)
+}
+
 func (outbox) Lease(s db.Session, account, owner int64, length time.Duration, take bool) (store.Lease, bool, error) {
 	return db.First(s, (*store.Lease).Fields, `UPDATE oncekit_outbox_accounts SET owner = ?2, lease = ?5 + ?3
 		WHERE id = ?1 AND NOT erasing AND iif(?4, lease <= ?5, owner = ?2)

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/oncekit/oncekit/internal/db"
-	"github.com/oncekit/oncekit/internal/handler"
+	"github.com/oncekit/oncekit/internal/operator"
 	"github.com/oncekit/oncekit/kit"
 )
 
@@ -55,20 +55,16 @@ func (f Filter) args(after int64, more ...any) ([]any, error) {
 	if f.OrInDoubt {
 		states = append(states, int64(InDoubt))
 	}
-	least, greatest, since, until := after+1, int64(math.MaxInt64), int64(math.MinInt64), int64(math.MaxInt64)
+	least, greatest := after+1, int64(math.MaxInt64)
 	if f.ID != 0 {
 		least, greatest = max(least, f.ID), f.ID
 	}
-	if !f.Since.IsZero() {
-		since = f.Since.UnixMicro()
-	}
-	if !f.Until.IsZero() {
-		until = f.Until.UnixMicro()
-	}
-	return append([]any{f.Accounts, states, failing, least, greatest, storable(f.Type), storable(f.Reason), storable(f.Cause), since, until}, more...), nil
+	since, until := operator.Span(f.Filter)
+	return append([]any{
+		f.Accounts, states, failing, least, greatest,
+		operator.Storable(f.Type), operator.Storable(f.Reason), operator.Storable(f.Cause), since, until,
+	}, more...), nil
 }
-
-func storable(text string) string { return handler.Text(text, len(text)) }
 
 // query runs a statement that begins with a filter's arguments.
 func query[T any](ctx context.Context, s *Store, fields func(*T) []any, text string, f Filter, after int64, more ...any) ([]T, error) {
@@ -142,7 +138,7 @@ func flag(set bool) int {
 
 // Lookup returns the accounts' events that have this id, or that have none and have this sequence.
 func (s *Store) Lookup(ctx context.Context, accounts []int64, id string, sequence int64) (items []Item, err error) {
-	id, ref := storable(id), SequenceRef(sequence)
+	id, ref := operator.Storable(id), SequenceRef(sequence)
 	err = s.Read(ctx, func(q db.Session) error {
 		// In this order, an event that finishes meanwhile is found twice, not missed.
 		queued, err := db.All(q, (*Item).queuedFields, s.sql.Waiting, accounts, id, ref)

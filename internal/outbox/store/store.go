@@ -55,7 +55,7 @@ type Intake interface {
 	Recall(s db.Session, account int64, name string) (string, error)
 }
 
-// Sender are the operations of sending. All but Due, Hasten and Save follow a Lease in its transaction.
+// Sender are the operations of sending. Those after Lease follow it in its transaction.
 type Sender interface {
 	// Due returns those of the accounts that have work, in one statement. Answered writes count only if results is set.
 	Due(ctx context.Context, accounts []int64, now int64, results bool) ([]Due, error)
@@ -63,6 +63,8 @@ type Sender interface {
 	Hasten(s db.Session, accounts []int64, writes bool) error
 	// Save applies changes, and returns how many still fitted.
 	Save(s db.Session, changes []Change) (int64, error)
+	// Unfinished reports whether the session sees a write that has not ended.
+	Unfinished(s db.Session, id int64) (bool, error)
 
 	// Lease makes owner the account's only sender for length, and reports whether it could. Unless
 	// take is set, owner must have been so without a break. Taking never waits for another sender.
