@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -21,13 +22,15 @@ func sendJobs(s settings) (jobs []job) {
 		}
 
 		fast, n := sending{}, either(e, s.pick(2_000, 1_500), s.pick(1_000, 600))
-		us, goal := oncekit(fast, n), target{faster, either(e, 3.0, 5)}
-		jobs = append(jobs, job{rows: []row{
-			compare(name+"river", goal, us, e.atEachWorkerCount(n, fast.river)...),
-			compare(name+"dbos", goal, us,
-				viaDBOS(fast, "DBOS, 128 workers", n, dbos.WithWorkerConcurrency(128)), viaDBOS(fast, "DBOS, no limit", n)),
-			compare(name+"plain", goal, us, e.on(plainName, n, e.peerPool(), fast.plain)),
-		}})
+		rivers, plain := e.atEachWorkerCount(n, fast.river), e.on(plainName, n, e.peerPool(), fast.plain)
+		dboses := []*side{viaDBOS(fast, "DBOS, 128 workers", n, dbos.WithWorkerConcurrency(128)), viaDBOS(fast, "DBOS, no limit", n)}
+		besidePeers := func(prefix string, goal target, us *side) []row {
+			return []row{compare(prefix+"river", goal, us, rivers...), compare(prefix+"dbos", goal, us, dboses...), compare(prefix+"plain", goal, us, plain)}
+		}
+		jobs = append(jobs, job{rows: slices.Concat(
+			besidePeers(name, target{faster, either(e, 3.0, 5)}, oncekit(fast, n)),
+			besidePeers(name+"128/", target{}, oncekit(sending{concurrency: 128}, n)),
+		)})
 
 		ordered, n := sending{lanes: 100}, 1_000
 		jobs = append(jobs, single(name+"100-lanes", target{faster, 3}, oncekit(ordered, n), viaDBOS(ordered, "DBOS", n, dbos.WithPartitionConcurrency(1))))
