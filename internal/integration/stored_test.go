@@ -16,6 +16,7 @@ import (
 	"github.com/oncekit/oncekit/birp"
 	"github.com/oncekit/oncekit/birp/birptest"
 	"github.com/oncekit/oncekit/doorloom"
+	"github.com/oncekit/oncekit/kit"
 )
 
 // availability returns the event with this sequence, for some days of October 2026.
@@ -113,4 +114,41 @@ func resumeBIRP(t *testing.T, w *world) {
 		}
 	}
 	t.Error("the products were not listed")
+}
+
+func TestEventThatTheFirstReleaseParksAfterTheUpgradeStaysParked(t *testing.T) {
+	t.Parallel()
+	eachWorld(t, func(t *testing.T, w *world) {
+		b := w.bookings(doorloom.ReceiverConfig{})
+		want := b.flood("a", 1, 1)
+		w.exec(`INSERT INTO oncekit_queue (account, ref, event_id, reason, payload, received, due)
+			SELECT account, 'c', 'e2', 'its sequence is taken', payload, received, 9223372036854775807 FROM oncekit_queue`)
+		require.ErrorContains(t, b.Drain(t.Context()), "its sequence is taken")
+		require.Equal(t, want, w.effectsOf("a")())
+		found, err := b.Lookup(t.Context(), "a", "e2")
+		require.NoError(t, err)
+		require.Len(t, found, 1)
+		require.Equal(t, kit.StateParked, found[0].State)
+		require.Equal(t, "its sequence is taken", found[0].Reason)
+
+		require.NoError(t, b.Retry(t.Context(), found[0].ID))
+		require.NoError(t, b.Drain(t.Context()))
+		require.Zero(t, w.backlog(b))
+	})
+}
+
+func TestEventThatWasRetriedJustBeforeTheUpgradeApplies(t *testing.T) {
+	t.Parallel()
+	eachWorld(t, func(t *testing.T, w *world) {
+		dump, err := os.ReadFile(filepath.Join("testdata/v1", filepath.Base(t.Name())+".sql")) //nolint:gosec // It is test data.
+		require.NoError(t, err)
+		w.exec(string(dump))
+		w.exec(`UPDATE oncekit_queue SET due = received, attempts = 0, waits = 0 WHERE event_id = 'e4'`) // as the first release's Retry
+		b := w.bookings(doorloom.ReceiverConfig{After: func(context.Context, doorloom.Event) error { return nil }})
+		require.NoError(t, b.Drain(t.Context()))
+		found, err := b.Lookup(t.Context(), "a", "e4")
+		require.NoError(t, err)
+		require.Len(t, found, 1)
+		require.Equal(t, kit.StateApplied, found[0].State)
+	})
 }

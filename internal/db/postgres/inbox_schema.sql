@@ -35,14 +35,13 @@ ALTER TABLE oncekit_queue
 
 ALTER TABLE oncekit_queue ALTER id SET DEFAULT oncekit_id('oncekit_ids');
 
+-- A row that was retried under version 1 has kept its reason, with no failure counted.
 UPDATE oncekit_queue SET
+  reason = CASE WHEN attempts + outages = 0 AND due < 9223372036854775807 THEN '' ELSE reason END,
   state = CASE WHEN due = 9223372036854775807 THEN 4 WHEN owner <> 0 THEN 2 WHEN reason <> '' THEN 3 ELSE stage END,
   began = CASE WHEN stage = 1 THEN received ELSE 0 END,
   needs = CASE WHEN stage = 1 THEN 'After' ELSE '' END
 WHERE owner <> 0 OR reason <> '' OR stage <> 0 OR due = 9223372036854775807;
-
--- It refuses, and so leaves to a newer replica, an event that version 1 would park on arrival.
-ALTER TABLE oncekit_queue ADD CONSTRAINT oncekit_queue_state CHECK (state >= 4 OR due < 9223372036854775807) NOT VALID;
 
 CREATE INDEX oncekit_queue_due ON oncekit_queue (account, state, due);
 

@@ -58,18 +58,21 @@ type Row struct {
 	// Needs names a handler that a replica must have to claim it.
 	Needs                     string
 	Ref, EventID, Type, Trace string
+	// Refusal is why a replica of schema version 1, which sets no state, parked it on arrival.
+	Refusal string
 	// Note is what applying it left for After.
 	Note, Payload []byte
 }
 
 // RowColumns are those that [Row.Fields] scans.
-const RowColumns = `id, account, received, stage, attempts, outages, crashes, failing_since, began, needs, ref, event_id, type, trace, note, payload`
+const RowColumns = `id, account, received, stage, attempts, outages, crashes, failing_since, began, needs, ref, event_id, type, trace,
+	CASE attempts + outages WHEN 0 THEN reason ELSE '' END, note, payload`
 
 // Fields returns the places to scan [RowColumns] into.
 func (r *Row) Fields() []any {
 	return []any{
 		&r.ID, &r.Account, &r.Received, (*int64)(&r.Stage), &r.Attempts, &r.Outages, &r.Crashes, &r.FailingSince, &r.Began,
-		&r.Needs, &r.Ref, &r.EventID, &r.Type, &r.Trace, &r.Note, &r.Payload,
+		&r.Needs, &r.Ref, &r.EventID, &r.Type, &r.Trace, &r.Refusal, &r.Note, &r.Payload,
 	}
 }
 

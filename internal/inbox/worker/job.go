@@ -37,6 +37,9 @@ func (j *job) decode() (err error) {
 	if j.Crashes >= store.SuspectCrashes+maxCrashes {
 		return errCrashed
 	}
+	if j.Refusal != "" {
+		return errors.New(j.Refusal)
+	}
 	if j.Stage == store.StageNone {
 		return nil
 	}

@@ -230,8 +230,6 @@ ALTER TABLE ONLY oncekit_outcomes
     ADD CONSTRAINT oncekit_outcomes_pkey PRIMARY KEY (account, event_id, ref);
 ALTER TABLE ONLY oncekit_queue
     ADD CONSTRAINT oncekit_queue_pkey PRIMARY KEY (id);
-ALTER TABLE oncekit_queue
-    ADD CONSTRAINT oncekit_queue_state CHECK (((state >= 4) OR (due < '9223372036854775807'::bigint))) NOT VALID;
 ALTER TABLE ONLY oncekit_seen
     ADD CONSTRAINT oncekit_seen_pkey PRIMARY KEY (account, ref);
 CREATE INDEX oncekit_outbox_failed ON oncekit_outbox USING btree (id) WHERE (state = ANY (ARRAY['failing'::text, 'parked'::text, 'in doubt'::text]));
