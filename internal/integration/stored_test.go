@@ -140,7 +140,7 @@ func TestEventThatTheFirstReleaseParksAfterTheUpgradeStaysParked(t *testing.T) {
 func TestEventThatWasRetriedJustBeforeTheUpgradeApplies(t *testing.T) {
 	t.Parallel()
 	eachWorld(t, func(t *testing.T, w *world) {
-		dump, err := os.ReadFile(filepath.Join("testdata/v1", filepath.Base(t.Name())+".sql")) //nolint:gosec // It is test data.
+		dump, err := os.ReadFile(filepath.Join("testdata/v1", filepath.Base(t.Name())+".sql"))
 		require.NoError(t, err)
 		w.exec(string(dump))
 		w.exec(`UPDATE oncekit_queue SET due = received, attempts = 0, waits = 0 WHERE event_id = 'e4'`) // as the first release's Retry
