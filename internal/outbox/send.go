@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/oncekit/oncekit/internal/handler"
 	"github.com/oncekit/oncekit/internal/lease"
 	"github.com/oncekit/oncekit/internal/outbox/store"
+	"github.com/oncekit/oncekit/internal/transport"
 	"github.com/oncekit/oncekit/kit"
 )
 
@@ -32,7 +34,8 @@ type tried struct {
 
 // term is the time for which a shift can be sure of its lease.
 type term struct {
-	until time.Time
+	// until is read by the goroutines of requests too.
+	until atomic.Pointer[time.Time]
 	// ctx ends with the term. A renewal that comes too late begins a new one.
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -40,11 +43,17 @@ type term struct {
 }
 
 func (t *term) extend(leasedAt time.Time) {
-	t.until = leasedAt.Add(lease.Length)
+	until := leasedAt.Add(lease.Length)
+	t.until.Store(&until)
 	if t.timer == nil || !t.timer.Stop() {
 		t.ctx, t.cancel = context.WithCancel(context.Background())
 	}
-	t.timer = time.AfterFunc(time.Until(t.until), t.cancel)
+	t.timer = time.AfterFunc(time.Until(until), t.cancel)
+}
+
+func (t *term) lasts() bool {
+	until := t.until.Load()
+	return until != nil && time.Now().Before(*until)
 }
 
 func (t *term) end() {
@@ -71,7 +80,7 @@ func (s *shift) startSends(ctx context.Context) {
 		switch {
 		case s.stopping, s.outage && !c.probe:
 			s.noteTry(&tried{claim: c, change: s.rules().afterTry(&c.Write, c.sentAt, &Answer{})})
-		case len(s.underWay) >= s.cfg.Options.Concurrency, !time.Now().Before(s.term.until):
+		case len(s.underWay) >= s.cfg.Options.Concurrency, !s.term.lasts():
 			kept = append(kept, c)
 		default:
 			s.underWay[c.ID] = c
@@ -115,7 +124,7 @@ func (s *shift) try(ctx, term context.Context, c *claim) *tried {
 	if try.Expired && !t.protection.Lasting {
 		t.answer = Answer{Verdict: Unknowable, Err: tooOld(c.Reason)}
 	} else {
-		t.answer = send(ctx, sender, try)
+		t.answer = send(transport.WithPermit(ctx, s.term.lasts), sender, try)
 	}
 	t.change = s.rules().afterTry(&c.Write, c.sentAt, &t.answer)
 	if landsBy := t.protection.landsBy(s.now()); landsBy != 0 && t.answer.MayHaveRun && t.change.Stage == store.Retry {

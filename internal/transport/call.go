@@ -136,6 +136,9 @@ func (c *call) build(ctx context.Context) (*retryablehttp.Request, error) {
 // prepare waits for the next attempt's turn, and gives req that attempt's key.
 func (c *call) prepare(req *http.Request) error {
 	c.stopped = c.awaitTurn(req.Context())
+	if c.stopped == nil && !permitted(req.Context()) {
+		c.stopped = context.Canceled
+	}
 	if c.key != "" && req.Header[keyHeader][0] != c.key {
 		req.Header = req.Header.Clone() // the last attempt may still be writing it
 		req.Header.Set(keyHeader, c.key)
