@@ -40,7 +40,7 @@ func repeatedOrder(ctx context.Context, out io.Writer, db *sql.DB) error {
 				return nil
 			}
 			body := map[string]string{"order_id": e.RecordID} // illustrative: DOOLAE documents no fields
-			return outbox.Queue(ctx, tx, doolae.Write{Account: "main", ID: "order-confirmed/" + e.ID, Call: doolae.CreateNotification(body)})
+			return outbox.Queue(ctx, tx, doolae.Write{Account: "main", ID: "confirmed/" + e.Account + "/" + e.ID, Call: doolae.CreateNotification(body)})
 		},
 	})
 	if err != nil {

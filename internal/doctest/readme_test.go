@@ -32,7 +32,7 @@ func serve(ctx context.Context, db *sql.DB, mux *http.ServeMux, rooms *doolae.Cl
 		DB: db,
 		OnBooking: func(ctx context.Context, tx *sql.Tx, e doorloom.BookingChanged) error {
 			notice := doolae.CreateNotification(map[string]int64{"booking": e.Booking.ID})
-			return outbox.Queue(ctx, tx, doolae.Write{Account: "main", ID: fmt.Sprint("booking/", e.Sequence), Call: notice})
+			return outbox.Queue(ctx, tx, doolae.Write{Account: "main", ID: fmt.Sprint(e.Account, "/", e.Sequence), Call: notice})
 		},
 	})
 	if err != nil {
