@@ -87,6 +87,8 @@ const (
 	StateRefused State = "refused"
 	// StateDiscarded was ended by a person.
 	StateDiscarded State = "discarded"
+	// StateFinished is an event that was applied, stale or discarded under schema version 1, which did not keep which.
+	StateFinished State = "finished"
 )
 
 // NoID is the ID of an [Item] that is finished. As a [Filter]'s it matches nothing, where 0 would match all.
@@ -116,7 +118,8 @@ type Item struct {
 }
 
 // Filter selects among the items that are not finished. A zero field matches any,
-// except that a zero State means [StateParked] unless ID is set.
+// except that a zero State means [StateParked] unless ID is set. That leaves out what
+// is in doubt, which [Stats.Parked] includes.
 type Filter struct {
 	State State
 	ID    int64

@@ -3,7 +3,6 @@ package inbox
 import (
 	"cmp"
 	"context"
-	"errors"
 	"iter"
 	"strconv"
 
@@ -84,12 +83,10 @@ func (in *Inbox) Count(ctx context.Context, f kit.Filter) (int64, error) {
 	return in.set.Store.Count(ctx, filter)
 }
 
-var errPending = errors.New("only what is parked, failing or in doubt can be changed")
-
 // changeable returns f for an action, with the one state that it acts on.
 func (in *Inbox) changeable(ctx context.Context, f kit.Filter) (store.Filter, error) {
 	if f.State == kit.StatePending {
-		return store.Filter{}, errPending
+		return store.Filter{}, operator.ErrPending
 	}
 	filter, err := in.filter(ctx, f)
 	if err != nil {

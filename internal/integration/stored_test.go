@@ -150,5 +150,9 @@ func TestEventThatWasRetriedJustBeforeTheUpgradeApplies(t *testing.T) {
 		require.NoError(t, err)
 		require.Len(t, found, 1)
 		require.Equal(t, kit.StateApplied, found[0].State)
+		found, err = b.Lookup(t.Context(), "a", "e1")
+		require.NoError(t, err)
+		require.Len(t, found, 1)
+		require.Equal(t, kit.StateFinished, found[0].State, "the first release kept no outcome")
 	})
 }

@@ -11,6 +11,9 @@ import (
 	"github.com/oncekit/oncekit/kit"
 )
 
+// ErrPending refuses an action on what is pending.
+var ErrPending = errors.New("only what is parked, failing or in doubt can be changed")
+
 // CheckLimit refuses a limit that List does not take.
 func CheckLimit(limit int) error {
 	if limit < 1 || limit > 1000 {

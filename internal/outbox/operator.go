@@ -3,7 +3,6 @@ package outbox
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"iter"
 	"slices"
@@ -32,7 +31,7 @@ func read[T any](ctx context.Context, o *Outbox, account string, query func(db.S
 
 // current is served, for a process whose Run may not be keeping the roster's accounts fresh.
 func (o *Outbox) current(ctx context.Context, account string) (served, error) {
-	if o.roster != nil && !o.running.Load() && !o.listIsFresh() {
+	if o.roster.Unread() || (o.roster != nil && !o.running.Load() && !o.listIsFresh()) {
 		if err := o.roster.Blind(o.roster.Refresh(ctx)); err != nil {
 			return nil, err
 		}
@@ -135,14 +134,11 @@ func (o *Outbox) Parked(ctx context.Context) iter.Seq2[kit.ParkedEvent, error] {
 }
 
 func (o *Outbox) parkedAfter(s db.Session, accounts served, after int64, limit int) ([]kit.Item, error) {
-	parked, err := o.store.Find(s, newFilter(kit.Filter{State: kit.StateParked}, accounts), after, limit, false)
-	inDoubt, doubtErr := o.store.Find(s, newFilter(kit.Filter{State: kit.StateInDoubt}, accounts), after, limit, false)
-	if err = errors.Join(err, doubtErr); err != nil {
+	writes, err := o.store.Find(s, newFilter(kit.Filter{State: store.ParkedOrInDoubt}, accounts), after, limit, false)
+	if err != nil {
 		return nil, err
 	}
-	items := accounts.items(append(parked, inDoubt...))
-	slices.SortFunc(items, func(a, b kit.Item) int { return cmp.Compare(a.ID, b.ID) })
-	items = items[:min(limit, len(items))]
+	items := accounts.items(writes)
 	for i := range items {
 		if items[i].Body, err = o.store.Body(s, items[i].ID); err != nil {
 			return nil, err

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/oncekit/oncekit/internal/db"
+	"github.com/oncekit/oncekit/internal/operator"
 	"github.com/oncekit/oncekit/internal/outbox/store"
 	"github.com/oncekit/oncekit/kit"
 )
@@ -68,6 +69,9 @@ func (r rules) resolve(w *store.Write, happened bool) (store.Change, bool) {
 // apply gives a remedy to the writes that match f, but for those that are being sent. It counts
 // those that it changed, and those in doubt that it did not.
 func (o *Outbox) apply(ctx context.Context, f kit.Filter, give remedy) (changed, inDoubt int64, err error) {
+	if f.State == kit.StatePending {
+		return 0, 0, operator.ErrPending
+	}
 	accounts, err := o.current(ctx, f.Account)
 	if err != nil {
 		return 0, 0, err

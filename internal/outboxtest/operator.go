@@ -79,7 +79,9 @@ func filtersSelectListAndGroup(r *rig) {
 	r.NoError(err)
 	r.Len(causes, 2)
 	r.changed(5)(o.DiscardAll(r.ctx, kit.Filter{Cause: causes[0].Text}))
-	r.changed(0)(o.DiscardAll(r.ctx, kit.Filter{State: kit.StatePending}))
+	_, err = o.DiscardAll(r.ctx, kit.Filter{State: kit.StatePending})
+	r.ErrorContains(err, "only what is parked")
+	r.changed(1)(o.Count(r.ctx, kit.Filter{State: kit.StatePending}))
 	r.Equal(kit.StateDiscarded, r.item(o, rooms[0]).State)
 	r.EqualValues(1, r.stats(o).Parked)
 }

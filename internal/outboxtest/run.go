@@ -97,7 +97,10 @@ func accountsComeFromTheUsersOwnList(r *rig) {
 	r.Equal([]string{"a", "b"}, r.notified(), "a list that fails removes nobody")
 
 	r.changed(0)(worker.Count(r.ctx, kit.Filter{}))
-	_, err := r.open(cfg).Stats(r.ctx)
+	blind := r.open(doolae.OutboxConfig{Accounts: func(context.Context) ([]doolae.Account, error) { return nil, errors.New("the table is down") }})
+	r.run(blind)
+	r.Error(blind.RunOnce(r.ctx)) // Run has begun by the time that this has had its turn at the list.
+	_, err := blind.Stats(r.ctx)
 	r.ErrorContains(err, "the table is down", "one that has never read the list cannot say that all is well")
 
 	listed.Store(&[]doolae.Account{})

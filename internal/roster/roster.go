@@ -76,13 +76,16 @@ func New[A any](list func(context.Context) ([]A, error), name func(A) string, pu
 	return r
 }
 
+// Unread reports whether there is a list that has never been read.
+func (r *Roster) Unread() bool { return r != nil && !r.read.Load() }
+
 // Blind returns the error of a refresh only if the list has never been read. Until then an
 // operator's answer would leave accounts out, and from then on it has those that are known.
 func (r *Roster) Blind(err error) error {
-	if err == nil || r.read.Load() {
-		return nil
+	if r.Unread() {
+		return err
 	}
-	return err
+	return nil
 }
 
 // Refused is the error of a refresh that served all but some accounts, with each one's cause.
@@ -146,6 +149,9 @@ func (r *round) await(ctx context.Context) bool {
 func (r *Roster) Freshen(ctx context.Context, age time.Duration) error {
 	if r == nil {
 		return nil
+	}
+	if r.Unread() {
+		age = min(age, rest)
 	}
 	r.mu.Lock()
 	last := r.last

@@ -32,7 +32,8 @@ func matchingWrites(f store.Filter) string {
 	case f.State == kit.StatePending:
 		index = `account = ANY($1::bigint[]) AND ` + openStages
 	}
-	return ` FROM $schema.oncekit_outbox w WHERE ` + index + ` AND finished = 0 AND $2::bigint IN (0, id) AND $3::text IN ('', state)
+	return ` FROM $schema.oncekit_outbox w WHERE ` + index + ` AND finished = 0 AND $2::bigint IN (0, id)
+		AND ($3::text IN ('', state) OR ($3 = 'either' AND state IN ('parked', 'in doubt')))
 		AND $4::text IN ('', type) AND strpos(reason, $5) > 0 AND $6::text IN ('', cause) AND created >= $7 AND created < $8`
 }
 

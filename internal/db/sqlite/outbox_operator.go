@@ -33,7 +33,8 @@ func matchingWrites(f store.Filter) string {
 		index = `INDEXED BY oncekit_outbox_stage WHERE ` + openStages
 	}
 	return ` FROM oncekit_outbox w ` + index + ` AND account IN (SELECT value FROM json_each(?1)) AND NOT finished AND ?2 IN (0, id)
-		AND ?3 IN ('', state) AND ?4 IN ('', type) AND instr(reason, ?5) AND ?6 IN ('', cause) AND created >= ?7 AND created < ?8`
+		AND (?3 IN ('', state) OR (?3 = 'either' AND state IN ('parked', 'in doubt')))
+		AND ?4 IN ('', type) AND instr(reason, ?5) AND ?6 IN ('', cause) AND created >= ?7 AND created < ?8`
 }
 
 // Find has no lock to take: a write transaction holds the only one.

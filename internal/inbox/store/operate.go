@@ -153,7 +153,7 @@ func (s *Store) Lookup(ctx context.Context, accounts []int64, id string, sequenc
 			return err
 		}
 		items, err = db.All(q, func(i *Item) []any {
-			i.ID, i.Ref, i.State, i.Reason = kit.NoID, id, kit.StateApplied, "it finished before outcomes were kept, so it may have been stale or discarded"
+			i.ID, i.Ref, i.State = kit.NoID, id, kit.StateFinished
 			return []any{&i.AccountID, &i.ref, (*micros)(&i.CreatedAt)}
 		}, s.sql.Seen, accounts, id)
 		return err

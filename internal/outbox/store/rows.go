@@ -165,6 +165,9 @@ type Due struct {
 // Fields gives the places for its columns.
 func (d *Due) Fields() []any { return []any{&d.Account, &d.Leased} }
 
+// ParkedOrInDoubt is a State that only a [Filter] has. It appears in each database's SQL.
+const ParkedOrInDoubt kit.State = "either"
+
 // Filter is a [kit.Filter] with its account resolved and its State filled in.
 type Filter struct {
 	Accounts            []int64
