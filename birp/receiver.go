@@ -134,8 +134,8 @@ type Account struct {
 	// Read replaces the Client's read of one record. It returns [ErrNotFound] for
 	// a deleted one. Its other errors count as an outage, unless wrapped by [Park].
 	Read func(ctx context.Context, resource Resource, id string) (json.RawMessage, error) `json:"-"`
-	// TrustAPI always does what [ReconcileOptions.TrustAPI] does once. With a
-	// wrong key or path, it deletes every record.
+	// TrustAPI believes every answer of the API, in every reconcile and read.
+	// With a wrong key or path, it deletes every record.
 	TrustAPI bool
 	// NoCatchUp reconciles only when you call [Receiver.Reconcile].
 	NoCatchUp bool

@@ -41,8 +41,8 @@ var errNoClient = errors.New("it has no Client")
 // Reconcile lists the account's records, and queues each difference from what
 // is held; Run or Drain applies them. Run reconciles by itself, at start and at
 // intervals. A listing that is cut off goes on from the same page next time. One
-// resource's failure stops no other, except that a first import waits for those
-// of earlier resources, as long as they get further.
+// resource's failure stops no other, except in a first import: there a later
+// resource waits for an earlier one whose listing was cut off but is making progress.
 func (r *Receiver) Reconcile(ctx context.Context, account string, opts ReconcileOptions) error {
 	return r.exclusively(ctx, "reconcile", account, func(ctx context.Context, s *source, catchUp *inbox.CatchUp) error {
 		return s.reconcile(ctx, catchUp, opts)

@@ -87,7 +87,7 @@ type Result struct {
 	Account, ID string
 	// Booking is set after a booking's write. It may hold only ID and Revision.
 	Booking Booking
-	// Property is set after a property's write. It has only its ID if it Existed, or was replaced.
+	// Property is set after a property's write. After a replace, or if Existed is set, it holds only its ID.
 	Property Property
 	// Existed reports that a property's create was repeated after a lost reply, and found its external id taken.
 	Existed bool

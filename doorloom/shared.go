@@ -17,7 +17,7 @@ type Stats = kit.Stats
 // ParkedEvent is [kit.ParkedEvent], an event that is no longer tried.
 type ParkedEvent = kit.ParkedEvent
 
-// ErrNotParked is [kit.ErrNotParked].
+// ErrNotParked is an id that names no parked event or write: none that waits for a person.
 var ErrNotParked = kit.ErrNotParked
 
 // Schema returns the SQL that takes the oncekit_ tables of a "postgres" or "sqlite" database

@@ -56,8 +56,8 @@ type Activity struct {
 
 // Ending is how an [Activity] ended.
 type Ending struct {
-	// State is where it left its event or write, or one of the two states below. It is
-	// empty for a request, and for an After that succeeded.
+	// State is where it left its event or write, or [StateDuplicate] or [StateRerun].
+	// It is empty for a request, and for an After that succeeded.
 	State State
 	// Status is that of a request's reply, or 0 if there was none.
 	Status int
