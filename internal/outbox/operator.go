@@ -11,6 +11,7 @@ import (
 	"github.com/oncekit/oncekit/internal/db"
 	"github.com/oncekit/oncekit/internal/operator"
 	"github.com/oncekit/oncekit/internal/outbox/store"
+	"github.com/oncekit/oncekit/internal/roster"
 	"github.com/oncekit/oncekit/kit"
 )
 
@@ -32,10 +33,13 @@ func read[T any](ctx context.Context, o *Outbox, account string, query func(db.S
 // current is served, for a process whose Run may not be keeping the roster's accounts fresh.
 func (o *Outbox) current(ctx context.Context, account string) (served, error) {
 	if o.roster.Unread() || (o.roster != nil && !o.running.Load() && !o.listIsFresh()) {
-		if err := o.roster.Blind(o.roster.Refresh(ctx)); err != nil {
-			return nil, err
+		err := roster.For("", o.roster.Refresh(ctx))
+		if err == nil { // An older list may name an account that has since been erased.
+			err = o.storeListed(ctx)
+		} else {
+			err = o.roster.Blind(err)
 		}
-		if err := o.storeListed(ctx); err != nil {
+		if err != nil {
 			return nil, err
 		}
 	}
