@@ -79,7 +79,7 @@ func (e *engine) repair(j *job) {
 	}
 	entries := []store.Entry{{Account: j.Account, Ref: store.TaskRefs, EventID: followUp.ID, Type: followUp.Type, Payload: followUp.Payload}}
 	for {
-		_, err := e.Store.Accept(e.working, entries, e.Now())
+		_, err := e.Store.Accept(entries, e.Now())
 		if err == nil || e.stopping.Err() != nil {
 			e.Announce(j.Account, 0)
 			return

@@ -15,13 +15,16 @@ const (
 	// nothing is claimed for, and only up to smallClaim.
 	claimRows, claimBytes = 1024, 4 << 20
 	heldBytes, smallClaim = 8 << 20, 64 << 10
-	// Accounts share heldRows equally, though each one's share stays between minShare and maxShare.
-	heldRows, minShare, maxShare = 4096, 32, 1024
+	// Accounts share heldRows equally. An account's share is no more than heldBatches for each
+	// worker, which leaves slow work to other replicas, and no less than minShare.
+	heldRows, heldBatches, minShare = 4096, 16, 32
 	// Nothing more is claimed to apply while this many accounts wait for a worker.
 	maxTurns = 256
 	// After a claim that emptied the queue, the dispatcher rests for gatherTime a row, up to
 	// maxGather rows. A stream of events thus shares claims and commits, and a lone one is not delayed.
-	gatherTime, maxGather = time.Millisecond, 16
+	gatherTime, maxGather = time.Millisecond, 24
+	// streamPause is the silence after which a stream counts as over.
+	streamPause = 2 * time.Millisecond
 	// recheckAfter is how long a row is left to another replica, before that one is checked to be still live.
 	recheckAfter = time.Minute
 )
@@ -102,9 +105,10 @@ func (e *engine) nextClaim() (c store.Claim, full bool) {
 	if e.bytes > heldBytes {
 		c.Bytes = smallClaim
 	}
-	share, rows := min(max(heldRows/max(len(e.claimable), len(e.queues), 1), minShare), maxShare), 0
+	equal, workers, rows := heldRows/max(len(e.claimable), len(e.queues), 1), e.Store.Workers(e.Workers), 0
 	for q, floor := range e.claimable {
-		limit := e.room(q, share)
+		batch := handler.BatchSize(e.Store, e.costOf(q.account))
+		limit := e.room(q, max(min(equal, heldBatches*workers*batch), minShare))
 		if limit == 0 {
 			continue
 		}
@@ -124,14 +128,14 @@ func (e *engine) nextClaim() (c store.Claim, full bool) {
 // room returns how many rows of a queue to claim. Afters are claimed only as they can start,
 // and count against nothing else, so one that hangs holds up no change.
 func (e *engine) room(q queueID, share int) int {
-	held := cmp.Or(e.queues[q.account], &accountQueue{})
+	held, step := cmp.Or(e.queues[q.account], &accountQueue{}), min(share, claimRows)/2
 	switch {
 	case q.state == store.Owed:
 		return max(outsideWidth-held.afters, 0)
-	case held.jobs > share/2, held.jobs > 0 && e.bytes > heldBytes, len(e.turns) >= maxTurns:
+	case held.jobs+step > share, held.jobs > 0 && e.bytes > heldBytes, len(e.turns) >= maxTurns:
 		return 0
 	}
-	return share / 2
+	return step
 }
 
 func (e *engine) claim(c store.Claim, full bool) error {
@@ -145,9 +149,24 @@ func (e *engine) claim(c store.Claim, full bool) error {
 	more := e.expectMore(c, rows)
 	e.admit(rows, conditions)
 	if !more && !full && e.mode == Forever {
-		time.Sleep(gatherTime * time.Duration(min(len(rows), maxGather)))
+		e.gather(gatherTime * time.Duration(min(len(rows), maxGather)))
 	}
 	return nil
+}
+
+// gather rests for up to limit, until the stream is over. A batch can hold deliveries up, so a silence during one does not count.
+func (e *engine) gather(limit time.Duration) {
+	for over, busy := time.After(limit), true; busy; {
+		e.silence.Reset(streamPause)
+		select {
+		case <-over:
+			return
+		case <-e.silence.C:
+		}
+		e.mu.Lock()
+		busy = e.batches > 0
+		e.mu.Unlock()
+	}
 }
 
 // expectMore keeps claimable the queues that may have more than the claim took.

@@ -45,6 +45,8 @@ type engine struct {
 	stop              context.CancelCauseFunc
 	work              sync.WaitGroup
 	woken             chan struct{}
+	// silence fires when no row has been announced for streamPause.
+	silence *time.Timer
 	// suspect is held by the one row, of those suspected of killing the process, that may run.
 	suspect                        db.Semaphore
 	errorLog, takeoverLog, lockLog rate.Sometimes
@@ -77,7 +79,7 @@ var errFinished = errors.New("finished")
 func Run(ctx context.Context, set *account.Set, mode Mode) error {
 	e := &engine{
 		Set: set, mode: mode, owner: lease.NewOwner(), started: set.Now(), working: context.WithoutCancel(ctx),
-		woken: make(chan struct{}, 1), suspect: make(db.Semaphore, 1),
+		woken: make(chan struct{}, 1), silence: time.NewTimer(streamPause), suspect: make(db.Semaphore, 1),
 		errorLog: paced(), takeoverLog: paced(), lockLog: paced(),
 		lanes: newLanes(), claimable: map[queueID]int64{}, costs: map[int64]time.Duration{0: handler.Budget(set.Store) / 8},
 		applied: map[int64][]string{}, locked: map[int64][2]time.Time{}, failures: map[int64]error{},
@@ -130,6 +132,7 @@ func (e *engine) announced(id, floor int64) {
 	}
 	e.mu.Lock()
 	e.expect(queueID{id, store.Ready}, floor)
+	e.silence.Reset(streamPause)
 	e.mu.Unlock()
 	account.Signal(e.woken)
 }

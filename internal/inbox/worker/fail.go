@@ -109,7 +109,7 @@ func (e *engine) committedByHandler(j *job, cause error) kit.State {
 		Account: j.Account, Ref: fmt.Sprint(store.EndedRefs, j.ID), EventID: j.EventID, Type: j.Type, Payload: j.Payload,
 		Stage: store.StageNone, Reason: "what it wrote before it failed is committed, and it is not run again: " + reason,
 	}
-	_, err := e.Store.Accept(e.working, []store.Entry{entry}, e.Now())
+	_, err := e.Store.Accept([]store.Entry{entry}, e.Now())
 	j.account.Log.Error("event parked", "event_id", j.EventID, "reason", entry.Reason, "error", err)
 	return kit.StateParked
 }

@@ -106,7 +106,7 @@ func TestBreakerLetsEventsPassReadsThatHang(t *testing.T) {
 			},
 		})
 		r.MinWait = time.Minute
-		r.Queue(a, append(inboxtest.Numbered("stock", maxShare), "plain")...)
+		r.Queue(a, append(inboxtest.Numbered("stock", heldRows), "plain")...)
 		run(t, r)
 		pass(5 * time.Second)
 		require.Equal(t, 1, applied.Of("plain"))
@@ -144,10 +144,10 @@ func TestAftersThatHangHoldUpNoChange(t *testing.T) {
 				return ctx.Err()
 			},
 		})
-		r.Queue(a, inboxtest.Numbered("e", maxShare+100)...)
+		r.Queue(a, inboxtest.Numbered("e", heldRows+100)...)
 		run(t, r)
 		pass(2 * time.Second)
-		require.Len(t, applied.All(), maxShare+100)
+		require.Len(t, applied.All(), heldRows+100)
 		require.Len(t, afters.All(), outsideWidth)
 	})
 }
@@ -338,7 +338,7 @@ func TestJobsOfOneRecordLeaveTheirLaneInOrderAndTogether(t *testing.T) {
 func TestNextClaimOfABacklogStartsAtItsFloor(t *testing.T) {
 	r := inboxtest.NewReplica(t, testdb.SQLite(t))
 	a := r.Serve("a", inboxtest.Source{})
-	e := &engine{Set: r.Set, lanes: newLanes(), claimable: map[queueID]int64{{a.ID, store.Ready}: 0}}
+	e := &engine{Set: r.Set, lanes: newLanes(), costs: map[int64]time.Duration{}, claimable: map[queueID]int64{{a.ID, store.Ready}: 0}}
 	c, _ := e.nextClaim()
 	rows := make([]store.Row, c.Wants[0].Limit)
 	for i := range rows {
@@ -347,4 +347,21 @@ func TestNextClaimOfABacklogStartsAtItsFloor(t *testing.T) {
 	require.True(t, e.expectMore(c, rows))
 	c, _ = e.nextClaim()
 	require.Equal(t, rows[len(rows)-1].Received, c.Wants[0].Floor)
+}
+
+func TestReplicaLeavesMostOfASlowBacklogToOthers(t *testing.T) {
+	inBubble(t, func(t *testing.T, d testdb.Database) {
+		r := inboxtest.NewReplica(t, d)
+		a := r.Serve("a", inboxtest.Source{Decide: handledBy(func(context.Context, string) error {
+			time.Sleep(100 * time.Millisecond)
+			return nil
+		})})
+		r.Queue(a, inboxtest.Numbered("e", 1000)...)
+		run(t, r)
+		pass(20 * time.Second)
+		var claimed int
+		require.NoError(t, r.Pool.QueryRow(`SELECT count(*) FROM oncekit_queue WHERE state = ?`, store.Claimed).Scan(&claimed))
+		require.LessOrEqual(t, claimed, minShare)
+		require.Less(t, r.Count(a, kit.StatePending), 900)
+	})
 }
