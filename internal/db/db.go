@@ -9,6 +9,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"sync/atomic"
 	"time"
 )
 
@@ -23,6 +24,7 @@ type DB struct {
 	bookkeeping Semaphore
 	room        *room
 	timeouts    timeouts
+	detached    atomic.Pointer[sharedDeadline]
 }
 
 // New joins a pool and its dialect.

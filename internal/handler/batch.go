@@ -227,14 +227,14 @@ func (t *transaction) leave(s db.Session, i int, handlers error) (db.Ending, err
 		s.Ctx, cancel = t.d.Promptly(s.Ctx)
 		defer cancel()
 	}
-	if t.tx.Ended() {
+	ending, err := t.guard.Leave(s, handlers)
+	if err != nil && t.tx.Ended() {
 		if t.d.Concurrent() { // What it set for the session has outlived the transaction.
 			s.On = t.tx.Conn
 			_, _ = t.guard.Leave(s, nil)
 		}
 		return db.EndedCleanly, nil
 	}
-	ending, err := t.guard.Leave(s, handlers)
 	if ending != db.NotEnded || err != nil || t.guard.BlocksCommit() {
 		return ending, err
 	}

@@ -4,7 +4,7 @@ UPDATE oncekit_schema SET version = 2;
 CREATE SEQUENCE oncekit_ids MINVALUE 0 MAXVALUE 2047 CYCLE;
 
 CREATE FUNCTION oncekit_id(regclass) RETURNS bigint LANGUAGE sql
-AS 'SELECT (extract(epoch FROM clock_timestamp()) * 1e6)::bigint * 2048 + nextval($1)';
+AS 'SELECT (date_part(''epoch'', clock_timestamp()) * 1e6)::bigint * 2048 + nextval($1)';
 
 ALTER TABLE oncekit_accounts
   ALTER id DROP IDENTITY,

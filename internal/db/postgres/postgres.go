@@ -20,7 +20,8 @@ import (
 const Name = "postgres"
 
 // Now is the server's time. Leases use it, so that replicas' clocks need not agree.
-const Now = `(extract(epoch FROM clock_timestamp()) * 1e6)::bigint`
+// date_part is cheaper than extract, whose result is numeric.
+const Now = `(date_part('epoch', clock_timestamp()) * 1e6)::bigint`
 
 // Dialect implements [db.Dialect].
 type Dialect struct {

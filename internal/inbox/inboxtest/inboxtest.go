@@ -81,7 +81,7 @@ func (r *Replica) Queue(a *account.Account, ids ...string) {
 	for i, id := range ids {
 		entries[i] = a.Entry(account.Identity{ID: id}, []byte(id))
 	}
-	_, err := r.Store.Accept(r.t.Context(), entries, r.Now())
+	_, err := r.Store.Accept(entries, r.Now())
 	require.NoError(r.t, err)
 	r.Announce(a.ID, 0)
 }

@@ -57,7 +57,6 @@ func (in *Intake) accept(a *account.Account, entry store.Entry, sequence int64) 
 	return a.Stored(&entry, g.fates[place], g.now), nil
 }
 
-// commit does not follow any sender's context, since it writes for them all.
 func (in *Intake) commit(g *group) {
 	defer close(g.done)
 	if in.awaitTurn() {
@@ -72,7 +71,7 @@ func (in *Intake) commit(g *group) {
 		in.inFlight -= len(g.entries)
 	}()
 	g.err, g.now = errOverloaded, in.set.Now() // The error stands if the driver panics.
-	g.fates, g.err = in.set.Store.Accept(context.Background(), g.entries, g.now)
+	g.fates, g.err = in.set.Store.Accept(g.entries, g.now)
 	if g.err != nil {
 		in.refusalLog.Do(func() { in.set.Log.Warn("cannot store deliveries; they get 503", "error", g.err) })
 	}

@@ -52,11 +52,10 @@ type Progress struct {
 	Old, New string
 }
 
-// Accept queues the entries that are new, and returns once that is committed.
-func (s *Store) Accept(ctx context.Context, entries []Entry, now int64) (fates []Fate, err error) {
-	ctx, cancel := context.WithTimeout(ctx, db.Timeout)
-	defer cancel()
-	err = s.Commit(ctx, db.ForDelivery, func(q db.Session) error {
+// Accept queues the entries that are new, and returns once that is committed. It follows no
+// caller's context, since it may be writing for many.
+func (s *Store) Accept(entries []Entry, now int64) (fates []Fate, err error) {
+	err = s.Commit(s.Detached(), db.ForDelivery, func(q db.Session) error {
 		fates, err = s.enqueue(q, entries, now, nil)
 		return err
 	})

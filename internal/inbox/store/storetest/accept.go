@@ -21,10 +21,10 @@ func testFates(s *suite) {
 		store.Queued, store.Duplicate, store.Clashed, store.Duplicate, store.Duplicate,
 		store.Queued, store.Duplicate, store.Queued, store.Orphaned,
 	}
-	require.ElementsMatch(s, fates, must(s.Accept(s.Context(), entries, now))(s))
+	require.ElementsMatch(s, fates, must(s.Accept(entries, now))(s))
 	for i, e := range entries { // One at a time, as a lone delivery goes.
 		e.Ref = store.SequenceRef(store.SequenceOf(e.Ref) + 10)
-		require.Equal(s, fates[i:i+1], must(s.Accept(s.Context(), []store.Entry{e}, now))(s), i)
+		require.Equal(s, fates[i:i+1], must(s.Accept([]store.Entry{e}, now))(s), i)
 	}
 	require.ElementsMatch(s, []string{"one", "", "one", ""}, payloads(s.claimAll(s.a)))
 	require.Equal(s, []kit.State{kit.StateParked, kit.StateParked}, s.states("rival"))
@@ -38,7 +38,7 @@ func testBytes(s *suite) {
 	const text = `a'b"c\d,{e} NULL %_ é`
 	e := store.Entry{Account: s.a, Ref: "i" + text, EventID: text, Type: text, Trace: text, Payload: []byte("\x00\xff\\x\"")}
 	empty := store.Entry{Account: s.a, Ref: "iNULL", EventID: "NULL", Payload: []byte{}}
-	must(s.Accept(s.Context(), []store.Entry{e, empty}, now))(s)
+	must(s.Accept([]store.Entry{e, empty}, now))(s)
 	rows := s.claimAll(s.a)
 	require.Len(s, rows, 2)
 	for _, row := range rows {
@@ -118,7 +118,7 @@ func testIDs(s *suite) {
 func testSweep(s *suite) {
 	const day = 24 * 3600e6
 	s.accept(s.a, "early", "late", "pending")
-	must(s.Accept(s.Context(), []store.Entry{sequenced(s.a, 7, "sequenced")}, now+9))(s)
+	must(s.Accept([]store.Entry{sequenced(s.a, 7, "sequenced")}, now+9))(s)
 	rows := s.claimAll(s.a)
 	finish := func(id string, at int64) {
 		for _, row := range rows {

@@ -65,7 +65,7 @@ func (s *suite) many(account int64, reason string) int64 {
 		entries[i] = event(account, fmt.Sprint(reason, i))
 		entries[i].Reason = reason
 	}
-	must(s.Accept(s.Context(), entries, now))(s)
+	must(s.Accept(entries, now))(s)
 	return int64(len(entries))
 }
 
@@ -86,9 +86,9 @@ func testErase(s *suite) {
 	s.accept(s.b, "kept")
 	require.NoError(s, s.Erase(s.Context(), "vendor", "a"))
 
-	require.Equal(s, []store.Fate{store.Orphaned}, must(s.Accept(s.Context(), []store.Entry{event(s.a, "late")}, now))(s))
+	require.Equal(s, []store.Fate{store.Orphaned}, must(s.Accept([]store.Entry{event(s.a, "late")}, now))(s))
 	task := store.Entry{Account: s.a, Ref: store.TaskRefs, Payload: []byte("late")}
-	require.Equal(s, []store.Fate{store.Orphaned}, must(s.Accept(s.Context(), []store.Entry{task}, now))(s))
+	require.Equal(s, []store.Fate{store.Orphaned}, must(s.Accept([]store.Entry{task}, now))(s))
 	require.ErrorIs(s, s.edit(s.a, true), store.ErrNoAccount)
 	must(s.Declare(s.Context(), []int64{s.a}, mine))(s)
 	for table, left := range map[string]int{"accounts": 1, "queue": 1, "seen": 1, "marks": 0, "outcomes": 0, "handlers": len(mine), "erased WHERE name <> ''": 0} {

@@ -93,7 +93,7 @@ func event(account int64, id string) store.Entry {
 // accept queues events, each a microsecond after the one before.
 func (s *suite) accept(account int64, ids ...string) {
 	for i, id := range ids {
-		must(s.Accept(s.Context(), []store.Entry{event(account, id)}, now+int64(i)))(s)
+		must(s.Accept([]store.Entry{event(account, id)}, now+int64(i)))(s)
 	}
 }
 

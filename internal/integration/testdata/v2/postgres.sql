@@ -8,7 +8,7 @@ CREATE FUNCTION oncekit_heads(bigint[]) RETURNS TABLE(account bigint, state inte
   LATERAL (SELECT due FROM oncekit_queue WHERE account = a AND state = s ORDER BY due LIMIT 1) q$_$;
 CREATE FUNCTION oncekit_id(regclass) RETURNS bigint
     LANGUAGE sql
-    AS $_$SELECT (extract(epoch FROM clock_timestamp()) * 1e6)::bigint * 2048 + nextval($1)$_$;
+    AS $_$SELECT (date_part('epoch', clock_timestamp()) * 1e6)::bigint * 2048 + nextval($1)$_$;
 CREATE FUNCTION oncekit_outbox_due(accounts bigint[], due_by bigint, results boolean) RETURNS TABLE(account bigint, lease bigint)
     LANGUAGE plpgsql STABLE
     SET search_path FROM CURRENT

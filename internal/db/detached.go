@@ -1,0 +1,26 @@
+package db
+
+import (
+	"context"
+	"time"
+)
+
+// sharedDeadline is a context that the work of one second shares.
+type sharedDeadline struct {
+	ctx context.Context
+	// cancel is never called, since later work may be using ctx. The time-out frees it.
+	cancel context.CancelFunc
+	made   time.Time
+}
+
+// Detached returns a context for work that no caller may cut short. It ends up to a second
+// before the [Timeout], because a timer for each delivery would slow a lone sender.
+func (d *DB) Detached() context.Context {
+	shared := d.detached.Load()
+	if shared == nil || time.Since(shared.made) > time.Second {
+		shared = &sharedDeadline{made: time.Now()}
+		shared.ctx, shared.cancel = context.WithTimeout(context.Background(), Timeout)
+		d.detached.Store(shared)
+	}
+	return shared.ctx
+}
