@@ -27,16 +27,21 @@ func (s *source) Verify(header http.Header, body []byte) error { return s.verify
 // its bytes and parked with the cause. It refuses a header that disagrees, since
 // that is not signed and must not be able to park an event.
 func (*source) Identify(header http.Header, body []byte) (inbox.Identity, error) {
-	var event struct {
-		ID   wire.ID  `json:"id"`
-		Type wire.Raw `json:"type"`
-	}
-	if readable := wire.DecodePage(body, &event) == nil && wire.CheckID("id", string(event.ID)) == nil; !readable {
+	var id inbox.Identity
+	err := wire.Skim(body, func(r *wire.Reader) {
+		for name := range r.Members() {
+			switch string(name) {
+			case "id":
+				id.ID = r.String()
+			case "type":
+				_ = (*wire.ID)(&id.Type).UnmarshalJSON(r.Raw()) // It is only for the operator.
+			}
+		}
+	})
+	if readable := err == nil && wire.CheckID("id", id.ID) == nil; !readable {
 		return inbox.Identity{}, nil
 	}
-	var name wire.ID
-	_ = name.UnmarshalJSON(event.Type) // It is only for the operator.
-	return inbox.Identity{ID: string(event.ID), Type: string(name)}, checkHeader(header, string(event.ID))
+	return id, checkHeader(header, id.ID)
 }
 
 func (s *source) Decode(payload []byte, isTask bool) (inbox.Task, error) {

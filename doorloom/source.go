@@ -30,17 +30,24 @@ func (s *source) Identify(_ http.Header, body []byte) (inbox.Identity, error) {
 // identify gives nothing for a body that it cannot read, which is then stored
 // by its bytes and parked with the cause.
 func identify(body []byte) inbox.Identity {
-	var event struct {
-		ID       wire.ID    `json:"id"`
-		Sequence Opt[int64] `json:"sequence"`
-		Type     string     `json:"type"`
-	}
-	err := wire.DecodePage(body, &event)
-	id, sequence := string(event.ID), event.Sequence.Or(0)
-	if err != nil || checkIdentity(id, sequence, event.Type) != nil {
+	var id inbox.Identity
+	err := wire.Skim(body, func(r *wire.Reader) {
+		for name := range r.Members() {
+			switch string(name) {
+			case "id":
+				id.ID = r.String()
+			case "sequence":
+				id.Sequence = r.Int64().Or(0)
+			case "type":
+				id.Type = r.Keyword()
+			}
+		}
+	})
+	if err != nil || checkIdentity(id.ID, id.Sequence, id.Type) != nil {
 		return inbox.Identity{}
 	}
-	return inbox.Identity{ID: id, Sequence: sequence, Type: event.Type, Ignore: sequence == 0}
+	id.Ignore = id.Sequence == 0
+	return id
 }
 
 func (s *source) CallsVendor() bool { return s.client != nil }

@@ -7,21 +7,17 @@ import "fmt"
 func Member(object []byte, name string) (Raw, error) {
 	var value []byte
 	var found int
-	var refusal error
-	err := Salvage(Trim(object), func(r *Reader) {
+	err := Skim(object, func(r *Reader) {
 		for other := range r.Members() {
 			if string(other) == name {
 				value = r.Raw()
 				found++
 			}
 		}
-		refusal = r.refusal
 	})
 	switch {
 	case err != nil:
 		return nil, err
-	case refusal != nil:
-		return nil, refusal
 	case found > 1:
 		return nil, fmt.Errorf("%q is a duplicate name", name)
 	}

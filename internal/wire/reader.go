@@ -2,6 +2,7 @@ package wire
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"iter"
@@ -72,6 +73,16 @@ func Salvage(body []byte, read func(*Reader)) error {
 		return checkSyntax(body, lenient)
 	}
 	return nil
+}
+
+// Skim is [Walk] for a few values of a body. The rest need only be grammatical.
+func Skim(body []byte, read func(*Reader)) error {
+	var refusal error
+	err := Salvage(Trim(body), func(r *Reader) {
+		read(r)
+		refusal = r.refusal
+	})
+	return cmp.Or(err, refusal)
 }
 
 // pointerAt names the value of a valid body that ends at offset.
