@@ -18,7 +18,7 @@ const maxWitnesses = 16
 // ErrUntrusted is an answer of the API that would delete or undo records, and
 // that a wrong path, base URL or key would also give. Nothing is changed. To go
 // ahead, set [ReconcileOptions.Trust], [ReconcileOptions.TrustAPI] or [Account.TrustAPI].
-var ErrUntrusted = errors.New("not trusted, so nothing was changed: check the key, base URL and paths, or set TrustAPI")
+var ErrUntrusted = errors.New("not trusted, so nothing was changed: check the key, base URL and paths; in a receiver, TrustAPI overrides this")
 
 // singleAttempt leaves the retrying to the queue, which holds no place while it waits.
 var singleAttempt = []CallOption{transport.WithSingleAttempt(nil)}
