@@ -30,12 +30,12 @@ func growthJobs(s settings) (jobs []job) {
 			job{rows: history.rows()},
 			job{rounds: s.pick(1, 3), cold: !s.check, rows: sized("backlog", s.pick(200_000, 15_000), applying{feed: small}.oncekit(timedWithHeap)).rows()},
 			job{rounds: s.pick(1, 3), cold: !s.check, rows: sized("catchup", s.pick(100_000, 10_000), catchingUp).rows()})
-		if s.check && !e.isPostgres() { // These take minutes, and -check has time for one database.
+		if s.check && !e.isPostgres() { // -check has time for these on one database.
 			continue
 		}
-		records := sized("records", 500_000, reconciling)
+		records := sized("records", s.pick(500_000, 50_000), reconciling)
 		jobs = append(jobs,
-			once(sized("writes", 200_000, sending{}.oncekit(timedWithHeap)).rows()...),
+			once(sized("writes", s.pick(200_000, 30_000), sending{}.oncekit(timedWithHeap)).rows()...),
 			once(records.cost("import", perUnit), records.cost("unchanged", perUnchanged),
 				row{name: records.prefix + "unchanged-calls", ours: figure{records.whole, unchangedCalls}, target: target{kind: none}},
 				records.cost("rebuild", perRebuilt), records.cost("erase", perErased), records.heap()))
