@@ -15,6 +15,8 @@ func togetherJobs(s settings) (jobs []job) {
 		}
 		add(together{senders}, s.pick(6_400, 1_920), target{faster, either(e, 1.0, 2)})
 		add(together{1}, 1_000, target{faster, either(e, 1.5, 1)})
+		jobs = append(jobs, single("together/"+e.name+"/1/5000", target{},
+			e.on(ours, 5_000, poolSize, together{1}.oncekit), e.on("hand-written", 5_000, e.peerPool(), together{1}.handWritten)))
 		jobs = append(jobs, single("together/"+e.name+"/1/store-only", target{},
 			e.on(ours, 1_000, poolSize, together{1}.storeOnly), e.on("hand-written", 1_000, e.peerPool(), together{1}.handWritten)))
 	}
