@@ -3,8 +3,10 @@ package operator
 
 import (
 	"errors"
+	"fmt"
 	"iter"
 	"math"
+	"slices"
 
 	"github.com/oncekit/oncekit/internal/db"
 	"github.com/oncekit/oncekit/internal/handler"
@@ -18,6 +20,14 @@ var ErrPending = errors.New("only what is parked, failing or in doubt can be cha
 func CheckLimit(limit int) error {
 	if limit < 1 || limit > 1000 {
 		return errors.New("the limit is not 1 to 1,000")
+	}
+	return nil
+}
+
+// CheckState refuses a filter's state unless it is empty or one of what is not finished.
+func CheckState(state kit.State) error {
+	if !slices.Contains([]kit.State{"", kit.StatePending, kit.StateFailing, kit.StateParked, kit.StateInDoubt}, state) {
+		return fmt.Errorf("a filter cannot select the state %.50q", state)
 	}
 	return nil
 }

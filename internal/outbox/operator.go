@@ -17,9 +17,9 @@ import (
 
 const maxCauses = 100
 
-// read runs a query about one account, or all of them for "".
-func read[T any](ctx context.Context, o *Outbox, account string, query func(db.Session, served) (T, error)) (result T, err error) {
-	accounts, err := o.current(ctx, account)
+// read runs a query about the accounts that f selects.
+func read[T any](ctx context.Context, o *Outbox, f kit.Filter, query func(db.Session, served) (T, error)) (result T, err error) {
+	accounts, err := o.current(ctx, f)
 	if err != nil {
 		return result, err
 	}
@@ -30,8 +30,11 @@ func read[T any](ctx context.Context, o *Outbox, account string, query func(db.S
 	return result, err
 }
 
-// current is served, for a process whose Run may not be keeping the roster's accounts fresh.
-func (o *Outbox) current(ctx context.Context, account string) (served, error) {
+// current checks f, and returns the accounts that it selects. Run may not be keeping the roster's fresh.
+func (o *Outbox) current(ctx context.Context, f kit.Filter) (served, error) {
+	if err := operator.CheckState(f.State); err != nil {
+		return nil, err
+	}
 	if o.roster.Unread() || (o.roster != nil && !o.running.Load() && !o.listIsFresh()) {
 		err := roster.For("", o.roster.Refresh(ctx))
 		if err == nil { // An older list may name an account that has since been erased.
@@ -43,12 +46,12 @@ func (o *Outbox) current(ctx context.Context, account string) (served, error) {
 			return nil, err
 		}
 	}
-	return o.served(account), nil
+	return o.served(f.Account), nil
 }
 
 func newFilter(f kit.Filter, accounts served) store.Filter {
 	filter := store.Filter{
-		Accounts: accounts.ids(), ID: f.ID, State: kit.State(operator.Storable(string(f.State))),
+		Accounts: accounts.ids(), ID: f.ID, State: f.State,
 		Type: operator.Storable(f.Type), Reason: operator.Storable(f.Reason), Cause: operator.Storable(f.Cause),
 	}
 	filter.Since, filter.Until = operator.Span(f)
@@ -76,7 +79,7 @@ func (s served) items(writes []store.Write) []kit.Item {
 
 // Stats implements [kit.Operator].
 func (o *Outbox) Stats(ctx context.Context) ([]kit.Stats, error) {
-	rows, err := read(ctx, o, "", func(s db.Session, accounts served) ([]store.Stats, error) { return o.store.Stats(s, accounts.ids()) })
+	rows, err := read(ctx, o, kit.Filter{}, func(s db.Session, accounts served) ([]store.Stats, error) { return o.store.Stats(s, accounts.ids()) })
 	slices.SortFunc(rows, func(a, b store.Stats) int { return cmp.Compare(a.Name, b.Name) })
 	return db.Column(rows, func(r *store.Stats) kit.Stats {
 		stats := kit.Stats{Account: r.Name, Pending: r.Pending, Failing: r.Failing, Parked: r.Parked, InDoubt: r.InDoubt}
@@ -92,7 +95,7 @@ func (o *Outbox) Lookup(ctx context.Context, account, id string) ([]kit.Item, er
 	if CheckName("ID", id) != nil {
 		return nil, nil //nolint:nilerr // No write has such an ID.
 	}
-	return read(ctx, o, account, func(s db.Session, accounts served) ([]kit.Item, error) {
+	return read(ctx, o, kit.Filter{Account: account}, func(s db.Session, accounts served) ([]kit.Item, error) {
 		writes, err := o.store.Lookup(s, accounts.ids(), id)
 		return accounts.items(writes), err
 	})
@@ -103,7 +106,7 @@ func (o *Outbox) List(ctx context.Context, f kit.Filter, after int64, limit int)
 	if err := operator.CheckLimit(limit); err != nil {
 		return nil, err
 	}
-	return read(ctx, o, f.Account, func(s db.Session, accounts served) ([]kit.Item, error) {
+	return read(ctx, o, f, func(s db.Session, accounts served) ([]kit.Item, error) {
 		writes, err := o.store.Find(s, newFilter(f, accounts), after, limit, false)
 		items := accounts.items(writes)
 		if err == nil && f.ID != 0 && len(items) == 1 {
@@ -115,7 +118,7 @@ func (o *Outbox) List(ctx context.Context, f kit.Filter, after int64, limit int)
 
 // Causes implements [kit.Operator].
 func (o *Outbox) Causes(ctx context.Context, f kit.Filter) ([]kit.Cause, error) {
-	return read(ctx, o, f.Account, func(s db.Session, accounts served) ([]kit.Cause, error) {
+	return read(ctx, o, f, func(s db.Session, accounts served) ([]kit.Cause, error) {
 		causes, err := o.store.Causes(s, newFilter(f, accounts), maxCauses)
 		return db.Column(causes, func(c *store.Cause) kit.Cause {
 			return kit.Cause{Text: c.Text, Count: c.Count, Oldest: time.UnixMicro(c.Oldest)}
@@ -125,13 +128,13 @@ func (o *Outbox) Causes(ctx context.Context, f kit.Filter) ([]kit.Cause, error) 
 
 // Count implements [kit.Operator].
 func (o *Outbox) Count(ctx context.Context, f kit.Filter) (int64, error) {
-	return read(ctx, o, f.Account, func(s db.Session, accounts served) (int64, error) { return o.store.Count(s, newFilter(f, accounts)) })
+	return read(ctx, o, f, func(s db.Session, accounts served) (int64, error) { return o.store.Count(s, newFilter(f, accounts)) })
 }
 
 // Parked implements [kit.Operator].
 func (o *Outbox) Parked(ctx context.Context) iter.Seq2[kit.ParkedEvent, error] {
 	return operator.Parked(func(after int64, limit int) ([]kit.Item, error) {
-		return read(ctx, o, "", func(s db.Session, accounts served) ([]kit.Item, error) {
+		return read(ctx, o, kit.Filter{}, func(s db.Session, accounts served) ([]kit.Item, error) {
 			return o.parkedAfter(s, accounts, after, limit)
 		})
 	})

@@ -72,7 +72,7 @@ func (o *Outbox) apply(ctx context.Context, f kit.Filter, give remedy) (changed,
 	if f.State == kit.StatePending {
 		return 0, 0, operator.ErrPending
 	}
-	accounts, err := o.current(ctx, f.Account)
+	accounts, err := o.current(ctx, f)
 	if err != nil {
 		return 0, 0, err
 	}

@@ -81,6 +81,12 @@ func filtersSelectListAndGroup(r *rig) {
 	r.changed(5)(o.DiscardAll(r.ctx, kit.Filter{Cause: causes[0].Text}))
 	_, err = o.DiscardAll(r.ctx, kit.Filter{State: kit.StatePending})
 	r.ErrorContains(err, "only what is parked")
+	for _, state := range []kit.State{kit.StateSent, "in_doubt", "either"} {
+		_, err = o.Count(r.ctx, kit.Filter{State: state})
+		r.ErrorContains(err, "cannot select the state")
+		_, err = o.DiscardAll(r.ctx, kit.Filter{State: state})
+		r.ErrorContains(err, "cannot select the state")
+	}
 	r.changed(1)(o.Count(r.ctx, kit.Filter{State: kit.StatePending}))
 	r.Equal(kit.StateDiscarded, r.item(o, rooms[0]).State)
 	r.EqualValues(1, r.stats(o).Parked)

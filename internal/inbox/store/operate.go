@@ -37,6 +37,9 @@ type Filter struct {
 
 // args returns the arguments of a filter, for the rows above an id.
 func (f Filter) args(after int64, more ...any) ([]any, error) {
+	if err := operator.CheckState(f.State); err != nil {
+		return nil, err
+	}
 	states, failing := []int64{int64(Ready), int64(Owed), int64(Claimed), int64(Waiting)}, -1
 	switch {
 	case f.State == "" && f.ID != 0:
@@ -49,8 +52,6 @@ func (f Filter) args(after int64, more ...any) ([]any, error) {
 		failing = 1
 	case f.State == kit.StatePending:
 		failing = 0
-	default:
-		return nil, fmt.Errorf("a filter cannot select the state %.50q", f.State)
 	}
 	if f.OrInDoubt {
 		states = append(states, int64(InDoubt))
