@@ -7,8 +7,7 @@ import (
 
 // sharedDeadline is a context that the work of one second shares.
 type sharedDeadline struct {
-	ctx context.Context
-	// cancel is never called, since later work may be using ctx. The time-out frees it.
+	ctx    context.Context
 	cancel context.CancelFunc
 	made   time.Time
 }
@@ -19,7 +18,7 @@ func (d *DB) Detached() context.Context {
 	shared := d.detached.Load()
 	if shared == nil || time.Since(shared.made) > time.Second {
 		shared = &sharedDeadline{made: time.Now()}
-		shared.ctx, shared.cancel = context.WithTimeout(context.Background(), Timeout)
+		shared.ctx, shared.cancel = context.WithTimeout(context.Background(), Timeout) //nolint:gosec // Other work may be using it. The time-out frees it.
 		d.detached.Store(shared)
 	}
 	return shared.ctx
