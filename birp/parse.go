@@ -52,11 +52,18 @@ func (w *Wire) parseEvent(header http.Header, body []byte) (Event, error) {
 
 func checkHeader(header http.Header, id string) error {
 	for _, claimed := range header["Birp-Event-Id"] {
-		if strings.TrimSpace(claimed) != strings.TrimSpace(id) {
+		claimed = strings.TrimSpace(claimed)
+		if claimed != strings.TrimSpace(id) && !spellsNumber(claimed, id) {
 			return errors.New("the BIRP-Event-Id header disagrees with the body's id")
 		}
 	}
 	return nil
+}
+
+// spellsNumber reports whether text is a JSON number that gives id, as 12.0 gives 12.
+func spellsNumber(text, id string) bool {
+	var number wire.ID
+	return wire.Raw(text).Kind() == '0' && number.UnmarshalJSON([]byte(text)) == nil && string(number) == id
 }
 
 func (w *Wire) decodeEvent(body []byte) (Event, error) {

@@ -109,6 +109,14 @@ func TestEventIDHeaderMustAgreeWithTheBody(t *testing.T) {
 	}
 }
 
+func TestEventIDHeaderMaySpellANumberAsTheBodyDoes(t *testing.T) {
+	body := []byte(sampleWith(`"id":"e1"`, `"id":12.0`))
+	for claimed, agrees := range map[string]bool{"12": true, "12.0": true, "12.5": false, "13.0": false, `"12"`: false} {
+		_, err := birp.ParseEvent(http.Header{"Birp-Event-Id": {claimed}}, body)
+		require.Equal(t, agrees, err == nil, claimed)
+	}
+}
+
 func TestUnreadableEventIsRefusedWithItsCauseAndNoValue(t *testing.T) {
 	for _, c := range [][3]string{
 		{`"e1"`, "null", "id is missing"},
