@@ -11,15 +11,6 @@ import (
 )
 
 const (
-	// claimRows and claimBytes bound one claim. Past heldBytes, only an account that holds
-	// nothing is claimed for, and only up to smallClaim.
-	claimRows, claimBytes = 1024, 4 << 20
-	heldBytes, smallClaim = 8 << 20, 64 << 10
-	// Accounts share heldRows equally. An account's share is no more than heldBatches for each
-	// worker, which leaves slow work to other replicas, and no less than minShare.
-	heldRows, heldBatches, minShare = 4096, 16, 32
-	// Nothing more is claimed to apply while this many accounts wait for a worker.
-	maxTurns = 256
 	// After a claim that emptied the queue, the dispatcher rests for gatherTime a row, up to
 	// maxGather rows. A stream of events thus shares claims and commits, and a lone one is not delayed.
 	gatherTime, maxGather = time.Millisecond, 24
@@ -95,47 +86,6 @@ func (e *engine) taker() store.Taker {
 		return store.Taker{Handlers: e.Handlers, Recheck: e.started}
 	}
 	return store.Taker{Handlers: e.Handlers, Recheck: e.Now() - recheckAfter.Microseconds()}
-}
-
-// nextClaim takes the claimable queues that have room, and reports whether it left any for lack of space.
-func (e *engine) nextClaim() (c store.Claim, full bool) {
-	c = store.Claim{Taker: e.taker(), Owner: e.owner, Now: e.Now(), Bytes: claimBytes}
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.bytes > heldBytes {
-		c.Bytes = smallClaim
-	}
-	equal, workers, rows := heldRows/max(len(e.claimable), len(e.queues), 1), e.Store.Workers(e.Workers), 0
-	for q, floor := range e.claimable {
-		batch := handler.BatchSize(e.Store, e.costOf(q.account))
-		limit := e.room(q, max(min(equal, heldBatches*workers*batch), minShare))
-		if limit == 0 {
-			continue
-		}
-		delete(e.claimable, q)
-		if e.WithID(q.account) == nil {
-			continue
-		}
-		c.Wants = append(c.Wants, store.Want{Account: q.account, State: q.state, Floor: floor, Limit: limit})
-		rows += limit
-		if rows >= claimRows {
-			return c, len(e.claimable) > 0
-		}
-	}
-	return c, false
-}
-
-// room returns how many rows of a queue to claim. Afters are claimed only as they can start,
-// and count against nothing else, so one that hangs holds up no change.
-func (e *engine) room(q queueID, share int) int {
-	held, step := cmp.Or(e.queues[q.account], &accountQueue{}), min(share, claimRows)/2
-	switch {
-	case q.state == store.Owed:
-		return max(outsideWidth-held.afters, 0)
-	case held.jobs+step > share, held.jobs > 0 && e.bytes > heldBytes, len(e.turns) >= maxTurns:
-		return 0
-	}
-	return step
 }
 
 func (e *engine) claim(c store.Claim, full bool) error {

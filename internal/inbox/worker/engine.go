@@ -91,7 +91,12 @@ func Run(ctx context.Context, set *account.Set, mode Mode) error {
 	for range set.Store.MaxWorkers(set.Workers) {
 		e.work.Go(e.applyBatches)
 	}
-	stopRenewing := lease.Keep(lease.Interval, e.renew)
+	stopRenewing := lease.Keep(lease.Interval, func() {
+		e.renew()
+		if mode == Forever {
+			e.shed()
+		}
+	})
 
 	e.dispatch()
 

@@ -348,20 +348,3 @@ func TestNextClaimOfABacklogStartsAtItsFloor(t *testing.T) {
 	c, _ = e.nextClaim()
 	require.Equal(t, rows[len(rows)-1].Received, c.Wants[0].Floor)
 }
-
-func TestReplicaLeavesMostOfASlowBacklogToOthers(t *testing.T) {
-	inBubble(t, func(t *testing.T, d testdb.Database) {
-		r := inboxtest.NewReplica(t, d)
-		a := r.Serve("a", inboxtest.Source{Decide: handledBy(func(context.Context, string) error {
-			time.Sleep(100 * time.Millisecond)
-			return nil
-		})})
-		r.Queue(a, inboxtest.Numbered("e", 1000)...)
-		run(t, r)
-		pass(20 * time.Second)
-		var claimed int
-		require.NoError(t, r.Pool.QueryRow(`SELECT count(*) FROM oncekit_queue WHERE state = ?`, store.Claimed).Scan(&claimed))
-		require.LessOrEqual(t, claimed, minShare)
-		require.Less(t, r.Count(a, kit.StatePending), 900)
-	})
-}
