@@ -170,7 +170,7 @@ func (o *Outbox) Erase(ctx context.Context, name string) error {
 		return o.store.StartErasing(s, id)
 	})
 	if err == nil && id != 0 {
-		err = o.inPages(ctx, func(s db.Session) (int64, error) { return o.store.EraseSome(s, id, page) })
+		err = o.db.InSteps(ctx, func(s db.Session, limit int) (int64, error) { return o.store.EraseSome(s, id, limit) })
 	}
 	if err == nil && id != 0 {
 		err = o.db.Write(ctx, func(s db.Session) error { return o.deleteAccount(s, id) })

@@ -145,17 +145,6 @@ func (o *Outbox) warnDatabase(ctx context.Context, err error) {
 	}
 }
 
-// inPages runs change, each time in a transaction of its own, until it does less than a page.
-func (o *Outbox) inPages(ctx context.Context, change func(db.Session) (int64, error)) (err error) {
-	for changed := int64(page); changed >= page && err == nil; {
-		err = o.db.Write(ctx, func(s db.Session) (err error) {
-			changed, err = change(s)
-			return err
-		})
-	}
-	return err
-}
-
 func signal(c chan<- struct{}) {
 	select {
 	case c <- struct{}{}:

@@ -243,5 +243,5 @@ func (o *Outbox) sweepHourly(ctx context.Context) {
 // sweep forgets the writes that have been finished for the Retention.
 func (o *Outbox) sweep(ctx context.Context) error {
 	accounts, before := o.served("").ids(), o.now()-o.cfg.Options.Retention.Microseconds()
-	return o.inPages(ctx, func(s db.Session) (int64, error) { return o.store.Sweep(s, accounts, before, page) })
+	return o.db.InSteps(ctx, func(s db.Session, limit int) (int64, error) { return o.store.Sweep(s, accounts, before, limit) })
 }

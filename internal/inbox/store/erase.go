@@ -6,9 +6,6 @@ import (
 	"github.com/oncekit/oncekit/internal/db"
 )
 
-// purgeStep is how many rows one transaction deletes, so that it holds up no other writer.
-const purgeStep = 2000
-
 // Erase deletes an account and all that is stored under it. Only its id stays, in
 // oncekit_erased, by which a replica tells it from one that a failover has lost.
 //
@@ -28,9 +25,8 @@ func (s *Store) Erase(ctx context.Context, vendor, name string) error {
 func (s *Store) purge(ctx context.Context, id int64) error {
 	for _, query := range s.sql.Purge {
 		for more := true; more; {
-			deleted, err := s.Change(ctx, query, id, purgeStep)
-			more = deleted == purgeStep
-			if err == nil && !more {
+			err := s.InSteps(ctx, func(q db.Session, limit int) (int64, error) { return q.Exec(query, id, limit) })
+			if err == nil {
 				more, err = s.exists(ctx, s.sql.Remains, id)
 			}
 			if err != nil {
