@@ -103,10 +103,11 @@ func reconciling(ctx context.Context, d *database, n int) (sample, error) {
 		got[m], got[peakHeap] = phase[perUnit], max(got[peakHeap], phase[peakHeap])
 		return err
 	}
+	imported := app.calls.Load() // A batch that was rolled back makes this more than n.
 	if err := then(perUnchanged, reconcile); err != nil {
 		return nil, err
 	}
-	got[unchangedCalls] = float64(app.calls.Load() - int64(n))
+	got[unchangedCalls] = float64(app.calls.Load() - imported)
 	if err := then(perRebuilt, func(ctx context.Context) error {
 		return errors.Join(app.runner.Rebuild(ctx, account), app.runner.Drain(ctx))
 	}); err != nil {
