@@ -29,9 +29,9 @@ func (e *engine) nextClaim() (c store.Claim, full bool) {
 	if e.bytes > heldBytes {
 		c.Bytes = smallClaim
 	}
-	equal, rows := heldRows/max(len(e.claimable), len(e.queues), 1), 0
+	equal, workers, rows := heldRows/max(len(e.claimable), len(e.queues), 1), e.Store.Workers(e.Workers), 0
 	for q, floor := range e.claimable {
-		limit := e.room(q, max(min(equal, e.workable(q.account)), minShare))
+		limit := e.room(q, max(min(equal, e.workable(q.account, workers)), minShare))
 		if limit == 0 {
 			continue
 		}
@@ -63,17 +63,18 @@ func (e *engine) room(q queueID, share int) int {
 
 // workable returns how many of an account's rows the workers can soon apply. The rest are better
 // left to other replicas. It needs the lock.
-func (e *engine) workable(account int64) int {
-	return max(heldBatches*e.Store.Workers(e.Workers)*handler.BatchSize(e.Store, e.costOf(account)), minShare)
+func (e *engine) workable(account int64, workers int) int {
+	return max(heldBatches*workers*handler.BatchSize(e.Store, e.costOf(account)), minShare)
 }
 
 // shed hands back the last lanes of accounts whose handlers have turned out slower than their
 // rows were claimed for. Ranked jobs stay, since later ranks would no longer wait for them.
 func (e *engine) shed() {
 	var surplus []*job
+	workers := e.Store.Workers(e.Workers)
 	e.mu.Lock()
 	for _, q := range e.turns {
-		for over := q.jobs - e.workable(q.id); over > 0 && len(q.ready) > 1; {
+		for over := q.jobs - e.workable(q.id, workers); over > 0 && len(q.ready) > 1; {
 			last := q.ready[len(q.ready)-1]
 			if len(q.phases) > 0 || time.Since(last.jobs[0].claimed) < lease.Interval {
 				break
