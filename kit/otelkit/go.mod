@@ -3,7 +3,7 @@ module github.com/oncekit/oncekit/kit/otelkit
 go 1.26.0
 
 require (
-	github.com/oncekit/oncekit v0.0.0-20270104201825-9ace729f1123
+	github.com/oncekit/oncekit v0.0.0-20270108121516-1d2e263d61f7
 	github.com/stretchr/testify v1.12.1
 	go.opentelemetry.io/otel v1.48.0
 	go.opentelemetry.io/otel/metric v1.48.0
