@@ -35,7 +35,7 @@ func growthJobs(s settings) (jobs []job) {
 		}
 		records := sized("records", s.pick(500_000, 50_000), reconciling)
 		jobs = append(jobs,
-			once(sized("writes", s.pick(200_000, 30_000), sending{}.oncekit(timedWithHeap)).rows()...),
+			once(sized("writes", s.pick(200_000, 20_000), sending{}.oncekit(timedWithHeap)).rows()...),
 			once(records.cost("import", perUnit), records.cost("unchanged", perUnchanged),
 				row{name: records.prefix + "unchanged-calls", ours: figure{records.whole, unchangedCalls}, target: target{kind: none}},
 				records.cost("rebuild", perRebuilt), records.cost("erase", perErased), records.heap()))

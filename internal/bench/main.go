@@ -100,7 +100,7 @@ func (s settings) run() (err error) {
 
 	fmt.Printf("%s %s/%s, %d cores. Figures are medians unless marked.\n", runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.GOMAXPROCS(0))
 	if s.check {
-		fmt.Println("-check has smaller history, backlog, catchup, writes, records and starvation rows, and no writes or records rows on SQLite.")
+		fmt.Println("-check has smaller history, backlog, catchup, writes, records, snapshot and starvation rows, and no writes or records rows on SQLite.")
 	}
 	printHeading()
 	began := time.Now()

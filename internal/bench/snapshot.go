@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"fmt"
 	"time"
 )
 
@@ -16,9 +17,8 @@ const (
 
 // snapshotJobs are for PostgreSQL, where an open snapshot keeps every finished row in the indexes.
 func snapshotJobs(s settings) []job {
-	const n = 200_000
-	e := s.engines()[0]
-	return []job{once(compare("snapshot/postgres/200000", target{faster, 3},
+	e, n := s.engines()[0], s.pick(200_000, 100_000)
+	return []job{once(compare(fmt.Sprint("snapshot/postgres/", n), target{faster, 3},
 		e.on(ours, n, poolSize, underSnapshot(applying{feed: small}.oncekit(timed))),
 		e.on("River, 1024 workers", n, poolSize, underSnapshot(riverForAWhile))))}
 }
