@@ -3,20 +3,19 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
+	"strconv"
 )
 
 func togetherJobs(s settings) (jobs []job) {
 	for _, e := range s.engines() {
-		add := func(t together, n int, goal target) {
-			jobs = append(jobs, single(fmt.Sprintf("together/%s/%d", e.name, t.senders), goal,
+		add := func(name string, t together, n int, goal target) {
+			jobs = append(jobs, single("together/"+e.name+"/"+name, goal,
 				e.on(ours, n, poolSize, t.oncekit), e.on("hand-written", n, e.peerPool(), t.handWritten)))
 		}
-		add(together{senders}, s.pick(6_400, 1_920), target{faster, either(e, 1.0, 2)})
-		add(together{1}, 1_000, target{faster, either(e, 1.5, 1)})
-		jobs = append(jobs, single("together/"+e.name+"/1/5000", target{},
-			e.on(ours, 5_000, poolSize, together{1}.oncekit), e.on("hand-written", 5_000, e.peerPool(), together{1}.handWritten)))
+		add(strconv.Itoa(senders), together{senders}, s.pick(6_400, 1_920), target{faster, either(e, 1.0, 2)})
+		add("1", together{1}, 1_000, target{faster, either(e, 1.5, 1)})
+		add("1/5000", together{1}, 5_000, target{})
 		jobs = append(jobs, single("together/"+e.name+"/1/store-only", target{},
 			e.on(ours, 1_000, poolSize, together{1}.storeOnly), e.on("hand-written", 1_000, e.peerPool(), together{1}.handWritten)))
 	}
